@@ -1,0 +1,1 @@
+"""See how an image classifier breaks under shift, and which remedy is worth its cost."""

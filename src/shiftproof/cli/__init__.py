@@ -1,0 +1,3 @@
+"""The command line: arguments in, tables out."""
+
+__all__: list[str] = []

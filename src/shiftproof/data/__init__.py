@@ -1,0 +1,3 @@
+"""Readers, splits and augmentation."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Metrics, as pure functions on tensors."""
+
+__all__: list[str] = []

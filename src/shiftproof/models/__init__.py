@@ -1,0 +1,3 @@
+"""Architectures, and the saved model."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The one training loop, its recipe and its devices."""
+
+__all__: list[str] = []

@@ -1,3 +1,6 @@
-"""Common corruptions, as pure functions on image tensors."""
+"""The 19 common corruptions of Hendrycks & Dietterich (2019), as pure functions on images."""
 
-__all__: list[str] = []
+from shiftproof.corruptions.apply import corrupt
+from shiftproof.corruptions.catalogue import NAMES
+
+__all__ = ["NAMES", "corrupt"]

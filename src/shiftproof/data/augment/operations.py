@@ -75,7 +75,8 @@ def apply_operations(
     amounts = magnitudes[order].split(counts)
 
     matrices = torch.cat([build(amounts[op], height, width) for op, build in _MATRICES.items()])
-    kernels = [partial(geometry.warp, interpolation=interpolation), *_KERNELS.values()]
+    warp: _Kernel = partial(geometry.warp, interpolation=interpolation)
+    kernels = [warp, *_KERNELS.values()]
     settings = [matrices, *(amounts[op] for op in _KERNELS)]
     grouped = _reorder(images, order)
     groups = grouped.split([len(setting) for setting in settings])

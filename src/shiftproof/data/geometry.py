@@ -1,0 +1,79 @@
+"""The shape that a model takes, and how any picture is brought to it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from shiftproof.core.errors import InputError, did_you_mean
+
+FILTERS = {resampling.name.lower(): resampling for resampling in Image.Resampling}
+# A picture that scales to more than this many crops is a strip, and is never scaled whole.
+_MOST_CROPS = 64
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A picture is scaled to cover (height, width) / crop_fraction, then cropped at its centre.
+
+    With a timm model's `crop_pct` and `interpolation`, the pixels equal those of timm's own
+    evaluation transform.
+    """
+
+    channels: int
+    height: int
+    width: int
+    crop_fraction: float = 1.0
+    interpolation: str = "bilinear"
+
+    def __post_init__(self) -> None:
+        if self.channels not in (1, 3):
+            raise InputError(f"Images have 1 channel (grey) or 3 (colour), not {self.channels}.")
+        if min(self.height, self.width) < 1:
+            raise InputError(
+                f"The image size must be at least 1 pixel, not {self.height} × {self.width}. "
+                "Choose a larger --size."
+            )
+        if not 0 < self.crop_fraction <= 1:
+            raise InputError(f"crop_fraction must be in (0, 1], not {self.crop_fraction}.")
+        if self.interpolation not in FILTERS:
+            raise InputError(
+                f"Unknown interpolation {self.interpolation!r}"
+                f"{did_you_mean(self.interpolation, FILTERS)}. Choose from {', '.join(FILTERS)}."
+            )
+
+    def fit(self, picture: Image.Image) -> NDArray[np.uint8]:
+        """A grey or RGB picture as (channels, height, width). Grey is ITU-R 601 luma."""
+        if self.channels == 1 and picture.mode != "L":
+            picture = picture.convert("L")
+        if picture.size != (self.width, self.height) or self.crop_fraction != 1:
+            picture = self._scale_and_crop(picture)
+        pixels = np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1)
+        return np.broadcast_to(pixels, (self.channels, self.height, self.width))
+
+    def _scale_and_crop(self, picture: Image.Image) -> Image.Image:
+        width, height = self._covering_size(*picture.size)
+        left, top = round((width - self.width) / 2), round((height - self.height) / 2)
+        right, bottom = left + self.width, top + self.height
+        resampling = FILTERS[self.interpolation]
+        if width * height <= _MOST_CROPS * self.width * self.height:
+            return picture.resize((width, height), resampling).crop((left, top, right, bottom))
+        box = (
+            left * picture.width / width,
+            top * picture.height / height,
+            right * picture.width / width,
+            bottom * picture.height / height,
+        )
+        return picture.resize((self.width, self.height), resampling, box)
+
+    def _covering_size(self, width: int, height: int) -> tuple[int, int]:
+        cover_width = math.floor(self.width / self.crop_fraction)
+        cover_height = math.floor(self.height / self.crop_fraction)
+        # timm rounds down for a square and to the nearest otherwise; one pixel shifts the crop.
+        if cover_width == cover_height:
+            short = min(width, height)
+            return cover_width * width // short, cover_height * height // short
+        ratio = min(width / cover_width, height / cover_height)
+        return round(width / ratio), round(height / ratio)

@@ -1,0 +1,59 @@
+"""Decoded images in one tensor, with what is known about each."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class ImageSet:
+    """N images of one shape.
+
+    Attributes:
+        images: (N, C, H, W) uint8, on the CPU.
+        labels: (N,) int64 positions in `classes`, or None for images without labels.
+        classes: The class names. A class may have no images here.
+        names: Short text for a report, such as "cat/1.jpg" or "file.npz[12]".
+        units: (N,) int64, equal for images that were not sampled independently. The numbers
+            need not be consecutive, and mean nothing in another set.
+        groups: (N,) int64 positions in `group_names`, or None.
+        group_names: The sites, cameras or other groups.
+    """
+
+    images: Tensor
+    labels: Tensor | None
+    classes: tuple[str, ...]
+    names: tuple[str, ...]
+    units: Tensor
+    groups: Tensor | None
+    group_names: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def subset(self, indices: Tensor | Sequence[int]) -> "ImageSet":
+        """A copy of the images at these positions (or under this mask), in that order."""
+        index = torch.as_tensor(indices)
+        index = index.nonzero().flatten() if index.dtype == torch.bool else index.long()
+        return replace(
+            self,
+            images=self.images[index],
+            labels=None if self.labels is None else self.labels[index],
+            names=tuple(self.names[position] for position in index.tolist()),
+            units=self.units[index],
+            groups=None if self.groups is None else self.groups[index],
+        )
+
+    def fingerprint(self) -> str:
+        """A hash of all that can change a result. Renaming a file does not change it."""
+        tensors = (self.images, self.labels, self.units, self.groups)
+        shapes = [None if tensor is None else tuple(tensor.shape) for tensor in tensors]
+        digest = hashlib.sha256(json.dumps([shapes, self.classes, self.group_names]).encode())
+        for tensor in tensors:
+            if tensor is not None:
+                digest.update(tensor.contiguous().numpy().data)
+        return digest.hexdigest()

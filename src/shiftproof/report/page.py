@@ -1,0 +1,73 @@
+"""A study's results as one HTML page that needs no network and no script.
+
+A section is a view in `sections/`, a template of the same name, and a line in `SECTIONS`.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from shiftproof.report import charts, shades, wording
+from shiftproof.report.results import Results
+from shiftproof.report.sections import (
+    breakdown,
+    classes,
+    confusion,
+    corruptions,
+    curves,
+    gains,
+    mistakes,
+    reliability,
+    setup,
+    verdict,
+)
+
+
+@dataclass(frozen=True)
+class Section:
+    """`view` returns the template's values, or None if the study has nothing to show here."""
+
+    name: str
+    title: str
+    view: Callable[[Results], Mapping[str, Any] | None]
+
+
+SECTIONS = (
+    Section("verdict", "Verdict", verdict.view),
+    Section("gains", "Gain against cost", gains.view),
+    Section("breakdown", "How the classifier breaks", breakdown.view),
+    Section("corruptions", "Corruptions", corruptions.view),
+    Section("reliability", "Can its confidence be trusted?", reliability.view),
+    Section("classes", "Class by class", classes.view),
+    Section("confusion", "What is taken for what", confusion.view),
+    Section("mistakes", "Most confident mistakes", mistakes.view),
+    Section("curves", "Training curves", curves.view),
+    Section("setup", "Set-up and command", setup.view),
+)
+
+
+def render(results: Mapping[str, Any], folder: Path) -> str:
+    """The page for the content of a `results.json`, whose pictures lie in `folder`."""
+    study = Results(results, folder)
+    with charts.house_style():
+        views = [(section, section.view(study)) for section in SECTIONS]
+    shown = [(section, view) for section, view in views if view is not None]
+    page = _environment().get_template("page.html").render(results=study, sections=shown)
+    # A file name that is not UTF-8 holds lone surrogates, which could not be written.
+    return page.encode(errors="replace").decode()
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("shiftproof.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(wording.FILTERS)
+    environment.filters.update(shade=shades.amount, shade_change=shades.change)
+    return environment

@@ -1,0 +1,100 @@
+"""The questions that several sections ask of `results.json`. Any figure may be None."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+Record = Mapping[str, Any]
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    """The mean of the known values."""
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def difference(value: float | None, reference: float | None) -> float | None:
+    return None if value is None or reference is None else value - reference
+
+
+@dataclass(frozen=True)
+class Method:
+    """One method with its finished runs. `position` picks its colour and marker on every chart."""
+
+    name: str
+    position: int
+    record: Record
+    runs: list[Record]
+
+    def mean(self, set_name: str, metric: str) -> float | None:
+        return self._metric(set_name, metric).get("mean")
+
+    def std(self, set_name: str, metric: str) -> float | None:
+        return self._metric(set_name, metric).get("std")
+
+    def measurements(self, set_name: str) -> list[Record]:
+        """What each seed measured on one set."""
+        return [run["sets"][set_name] for run in self.runs if set_name in run["sets"]]
+
+    def _metric(self, set_name: str, metric: str) -> Record:
+        return self.record["sets"].get(set_name, {}).get(metric) or {}
+
+
+class Results:
+    """A study's results.
+
+    Attributes:
+        methods: The baseline, then its rivals.
+        chosen_run: The run that made the recommended model.
+        labelled_sets: "test", each "shift/NAME", then "corrupted", where present.
+    """
+
+    def __init__(self, record: Record, folder: Path) -> None:
+        self.record = record
+        self.folder = folder
+        self.classes: list[str] = record["classes"]
+        self.verdict: Record | None = record["verdict"]
+        runs: list[Record] = record["runs"]
+
+        baseline = self.verdict["baseline"] if self.verdict else None
+        ordered = sorted(record["methods"], key=lambda entry: entry["method"] != baseline)
+        self.methods = [
+            Method(
+                entry["method"],
+                position,
+                entry,
+                [r for r in runs if r["method"] == entry["method"]],
+            )
+            for position, entry in enumerate(ordered)
+        ]
+        self.baseline, *self.rivals = self.methods
+
+        recommendation = record["recommendation"]
+        self.chosen = next(m for m in self.methods if m.name == recommendation["method"])
+        self.chosen_run = next(
+            (run for run in self.chosen.runs if run["model"] == recommendation["model"]),
+            self.chosen.runs[0],
+        )
+
+        self.sizes = {name: entry["n"] for run in runs for name, entry in run["sets"].items()}
+        self.anomaly_sets = [name for name in self.sizes if name.startswith("anomaly/")]
+        self.labelled_sets = sorted(
+            (name for name in self.sizes if name not in self.anomaly_sets),
+            key=lambda name: (name != "test", name == "corrupted"),
+        )
+
+    def standing(self, method: Method) -> Record | None:
+        """The method's line in the verdict: its score, gain, interval, cost and status."""
+        lines = self.verdict["methods"] if self.verdict else []
+        return next((line for line in lines if line["method"] == method.name), None)
+
+    def hardest_set(self, method: Method) -> str | None:
+        """The labelled set, other than the test set, on which the method is least accurate."""
+        accuracies = {
+            name: accuracy
+            for name in self.labelled_sets
+            if name != "test" and (accuracy := method.mean(name, "accuracy")) is not None
+        }
+        return min(accuracies, key=accuracies.__getitem__, default=None)

@@ -1,0 +1,1 @@
+"""One view a section: from the results to the values that its template shows."""

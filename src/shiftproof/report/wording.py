@@ -1,0 +1,104 @@
+"""Figures and names as the page writes them."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+UNKNOWN = "–"
+
+
+def _figure(write: Callable[[float], str]) -> Callable[[float | None], str]:
+    """Write a dash for a figure that is undefined, so that it never reads as zero."""
+
+    @functools.wraps(write)
+    def written(value: float | None) -> str:
+        return UNKNOWN if value is None else write(value)
+
+    return written
+
+
+@_figure
+def percent(rate: float) -> str:
+    return f"{100 * rate:.1f}%"
+
+
+@_figure
+def whole(rate: float) -> str:
+    """A bare whole percentage for a crowded table. Only none reads 0, and only all reads 100."""
+    text = f"{100 * rate:.0f}"
+    if 0 < rate < 1:
+        return {"0": "<1", "100": ">99"}.get(text, text)
+    return text
+
+
+@_figure
+def points(rate: float) -> str:
+    """The size of a difference of rates, in percentage points."""
+    return f"{100 * abs(rate):.1f}"
+
+
+@_figure
+def signed(rate: float) -> str:
+    """A difference of rates, in percentage points."""
+    return "0.0" if rate == 0 else ("+" if rate > 0 else "−") + points(rate)
+
+
+@_figure
+def decimal(value: float) -> str:
+    return f"{value:.3f}"
+
+
+@_figure
+def times(ratio: float) -> str:
+    return f"{ratio:.2f}×"
+
+
+@_figure
+def number(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+@_figure
+def duration(seconds: float) -> str:
+    for unit, length, least in (("h", 3600, 7200), ("min", 60, 120), ("s", 1, 1)):
+        if seconds >= least:
+            return f"{seconds / length:.1f} {unit}"
+    return f"{1000 * seconds:.{0 if seconds >= 0.1 else 2 if seconds >= 1e-4 else 3}f} ms"
+
+
+@_figure
+def file_size(size: float) -> str:
+    for unit, length in (("GB", 1e9), ("MB", 1e6)):
+        if size >= length:
+            return f"{size / length:.1f} {unit}"
+    return f"{size / 1e3:.1f} kB"
+
+
+def counted(count: int | None, noun: str) -> str:
+    return f"{number(count)} {noun}{'' if count == 1 else 's'}"
+
+
+def set_title(name: str) -> str:
+    kind, _, own_name = name.partition("/")
+    if own_name:
+        return f"{kind.capitalize()}: {own_name}"
+    return {"test": "Test images", "corrupted": "Corrupted images"}.get(name, name)
+
+
+def set_phrase(name: str) -> str:
+    """A set's name inside a sentence."""
+    own_name = name.partition("/")[2]
+    return f"the “{own_name}” images" if own_name else f"the {name} images"
+
+
+def corruption_title(name: str) -> str:
+    return name.replace("_", " ").replace("jpeg", "JPEG").replace("gaussian", "Gaussian")
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    write.__name__: write
+    for write in (
+        *(percent, whole, points, signed, decimal, times, number, duration, file_size),
+        *(counted, set_title, set_phrase, corruption_title),
+    )
+}

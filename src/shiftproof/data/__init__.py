@@ -1,3 +1,5 @@
-"""Readers, splits and augmentation."""
+"""Readers, splits, batches and augmentation."""
 
-__all__: list[str] = []
+from shiftproof.data.decoding import read_image
+
+__all__ = ["read_image"]

@@ -1,0 +1,89 @@
+"""Images that come as arrays: which axis is which, and what value is white."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from shiftproof.core.errors import InputError
+from shiftproof.data.appearance import as_viewed
+from shiftproof.data.readers.listing import Shape
+
+# Resizing in floats overshoots [0, 1] by a rounding error.
+_SLACK = 1e-3
+# Floats that pass 1 but stay under this may be on either scale, or on neither.
+_DARKEST_WHITE = 8
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayPictures:
+    """(N, H, W, C) pixels, in which `white` is full brightness. C is 1, 3, or 4 with alpha."""
+
+    pixels: NDArray[Any]
+    white: int = 255
+    threaded: bool = False
+
+    def shape(self, index: int) -> Shape:
+        _, height, width, channels = self.pixels.shape
+        return min(channels, 3), height, width
+
+    def load(self, index: int) -> Image.Image:
+        pixels = self.pixels[index]
+        if pixels.dtype != np.uint8:
+            scaled = pixels.astype(np.float32) * (255 / self.white)
+            pixels = np.rint(scaled).clip(0, 255).astype(np.uint8)
+        picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        return as_viewed(picture) if picture.mode == "RGBA" else picture
+
+
+def array_pictures(pixels: NDArray[Any], subject: str, *, floats_to_255: bool) -> ArrayPictures:
+    """Check NHWC, NCHW or NHW pixels. `subject` starts each message."""
+    if pixels.dtype.kind not in "biuf":
+        raise InputError(f"{subject} has type {pixels.dtype}. Give the pixels as uint8.")
+    if pixels.size == 0:
+        raise InputError(f"{subject} is empty. Give at least one image.")
+    return ArrayPictures(_channels_last(pixels, subject), _white(pixels, subject, floats_to_255))
+
+
+def _channels_last(pixels: NDArray[Any], subject: str) -> NDArray[Any]:
+    shape = pixels.shape[1:]
+    # (H, W, 3) is one colour image, and not H images that are 3 pixels wide.
+    if len(shape) == 2 and shape[1] != 3:
+        return pixels[..., None]
+    if len(shape) == 3:
+        for channels in ((1, 3), (4,)):
+            first, last = shape[0] in channels, shape[2] in channels
+            if first != last:
+                return pixels.transpose(0, 2, 3, 1) if first else pixels
+            if first:
+                break
+    raise InputError(
+        f"{subject} gives an image the shape {shape}, in which the height, width and channels "
+        "cannot be told apart. Shape each image as (H, W), (H, W, C) or (C, H, W), with C 1 or 3."
+    )
+
+
+def _white(pixels: NDArray[Any], subject: str, floats_to_255: bool) -> int:
+    if pixels.dtype == np.uint8:
+        return 255
+    if pixels.dtype.kind == "b":
+        return 1
+    if pixels.dtype.kind == "u" and pixels.dtype.itemsize == 2:
+        return 65535
+    low, high = float(pixels.min()), float(pixels.max())
+    if not np.isfinite([low, high]).all():
+        raise InputError(f"{subject} holds NaN or infinite values. Remove or repair those images.")
+    if pixels.dtype.kind != "f":
+        if low >= 0 and high <= 255:
+            return 255
+    elif low >= -_SLACK:
+        if high <= 1 + _SLACK:
+            return 1
+        if floats_to_255 and _DARKEST_WHITE <= high <= 255 * (1 + _SLACK):
+            return 255
+    raise InputError(
+        f"{subject} has values from {low:.4g} to {high:.4g}. Give uint8, or floats in [0, 1]. "
+        "If the images are normalised, leave that step out: the model does it itself."
+    )

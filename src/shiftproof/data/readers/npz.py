@@ -1,0 +1,67 @@
+"""An .npz file with `x`, `y`, and optionally `classes`, `group` and `unit`."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shiftproof.core.errors import InputError
+from shiftproof.data.readers.arrays import array_pictures
+from shiftproof.data.readers.columns import column, label_column
+from shiftproof.data.readers.listing import Listing
+from shiftproof.data.wording import a_few, printable
+
+
+def list_npz(path: Path, labelled: bool) -> Listing:
+    arrays = _load(path, labelled)
+    pictures = array_pictures(arrays["x"], f"{path}: `x`", floats_to_255=True)
+    count = len(arrays["x"])
+    groups, units = (
+        column(arrays[key], count, f"{path}: `{key}`") if key in arrays else None
+        for key in ("group", "unit")
+    )
+    labels = None
+    if labelled:
+        labels = label_column(arrays["y"], arrays.get("classes"), count, str(path))
+    file = printable(path.name)
+    names = tuple(f"{file}[{index}]" for index in range(count))
+    return Listing(printable(str(path)), pictures, names, labels, groups, units)
+
+
+def _load(path: Path, labelled: bool) -> dict[str, NDArray[Any]]:
+    required = ("y", "x") if labelled else ("x",)
+    optional = ("classes", "group", "unit") if labelled else ("group", "unit")
+    try:
+        archive = zipfile.ZipFile(path)
+    except (OSError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{path}: cannot be read as an .npz file ({error}). Save it again with numpy.savez."
+        ) from error
+    with archive:
+        keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+        for key in reversed(required):
+            if key not in keys:
+                raise InputError(
+                    f"{path}: has no array `{key}` (it has {a_few(keys) or 'none'}). Save the "
+                    "images as `x` and their labels as `y`. Only --anomaly sets need no labels."
+                )
+        return {key: _array(archive, key, path) for key in optional + required if key in keys}
+
+
+def _array(archive: zipfile.ZipFile, key: str, path: Path) -> NDArray[Any]:
+    try:
+        with archive.open(f"{key}.npy") as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+    except MemoryError as error:
+        raise InputError(
+            f"{path}: `{key}` does not fit in memory. Save fewer or smaller images."
+        ) from error
+    except Exception as error:  # The archive, its compression and NumPy each have their own.
+        if "allow_pickle" in str(error):
+            raise InputError(
+                f"{path}: `{key}` holds Python objects, and loading those could run code. Save "
+                "numbers, or text with .astype(str). Images of several sizes belong in folders."
+            ) from error
+        raise InputError(f"{path}: `{key}` is damaged ({error}). Save the file again.") from error

@@ -1,0 +1,81 @@
+"""Finding the image files under a folder."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from shiftproof.core.errors import InputError
+from shiftproof.data.decoding import has_image_header
+
+_IMAGE_SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
+    *(".avif", ".pbm", ".pgm", ".ppm"),
+}
+# Images that a user would expect to count, so passing over them in silence would mislead.
+_UNSUPPORTED_SUFFIXES = {
+    *(".heic", ".heif", ".jp2", ".jxl", ".psd", ".svg", ".tga", ".exr", ".dcm"),
+    *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"),
+}
+_TEXT_SUFFIXES = {".csv", ".json", ".md", ".txt", ".xml"}
+_SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found", "thumbs.db"}
+
+
+@dataclass
+class Tree:
+    """A folder's own image files and its subfolders, each sorted by name."""
+
+    path: Path
+    files: list[Path] = field(default_factory=list)
+    folders: list["Tree"] = field(default_factory=list)
+    unsupported: list[Path] = field(default_factory=list)
+
+    def all_files(self) -> list[Path]:
+        return self.files + [file for folder in self.folders for file in folder.all_files()]
+
+    def all_unsupported(self) -> list[Path]:
+        return self.unsupported + [file for tree in self.folders for file in tree.all_unsupported()]
+
+    def has_images(self) -> bool:
+        return bool(self.files) or any(folder.has_images() for folder in self.folders)
+
+
+def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Tree:
+    """Links are followed, except those that lead back to a folder on the way here."""
+    real = folder.resolve()
+    above |= {real} if above else {real, *real.parents}
+    tree = Tree(folder)
+    for entry in _visible_entries(folder):
+        path = folder / entry.name
+        suffix = path.suffix.lower()
+        is_link = entry.is_symlink()
+        # Path's tests, unlike the entry's, answer "no" for a link that points at itself.
+        if path.is_dir() if is_link else entry.is_dir():
+            if path.resolve() not in above:
+                tree.folders.append(walk(path, above))
+        elif is_link and not path.exists():
+            if suffix in _IMAGE_SUFFIXES:
+                tree.files.append(path)  # Reading names it among the unreadable files.
+            elif not suffix:
+                tree.unsupported.append(path)  # It may once have led to a whole class.
+        elif not entry.is_file() or suffix in _TEXT_SUFFIXES:
+            continue
+        elif suffix in _UNSUPPORTED_SUFFIXES:
+            tree.unsupported.append(path)
+        elif suffix in _IMAGE_SUFFIXES or has_image_header(path):
+            tree.files.append(path)
+    return tree
+
+
+def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            visible = [
+                entry
+                for entry in entries
+                if not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_NAMES
+            ]
+    except OSError as error:
+        raise InputError(
+            f"{folder}: cannot be listed ({error.strerror}). Check its permissions, or move it."
+        ) from error
+    return sorted(visible, key=lambda entry: entry.name)

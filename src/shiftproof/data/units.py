@@ -1,0 +1,28 @@
+"""Units: images that were not sampled independently, and so must stay in one split."""
+
+import hashlib
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from torch import Tensor
+
+
+def pixel_digests(images: Tensor) -> list[bytes]:
+    """One hash an image, equal for identical images."""
+    return [hashlib.sha256(image.data).digest() for image in images.contiguous().numpy()]
+
+
+def find_units(images: Tensor, declared: NDArray[np.int64] | None = None) -> Tensor:
+    """(N,) numbers, equal for images joined by any chain of copies and declared units."""
+    numbers: dict[bytes, int] = {}
+    copies = np.array([numbers.setdefault(key, len(numbers)) for key in pixel_digests(images)])
+    if declared is None:
+        return torch.from_numpy(copies).long()
+    # Distinct pictures and declared units are the nodes, and each image joins one of each.
+    nodes = len(numbers) + int(declared.max()) + 1
+    edges = coo_array((np.ones(len(copies)), (copies, len(numbers) + declared)), (nodes, nodes))
+    _, component = connected_components(edges, directed=False)
+    return torch.from_numpy(component[copies]).long()

@@ -69,13 +69,6 @@ def look(method: Method) -> dict[str, Any]:
     return {"color": _COLOURS[index], "marker": _MARKERS[index]}
 
 
-def label(name: str, longest: int) -> str:
-    """A user's name, cut in the middle to fit a chart, without what XML cannot hold."""
-    name = "".join(letter if letter.isprintable() else " " for letter in name)
-    half = (longest - 1) // 2
-    return name if len(name) <= longest else f"{name[:half]}…{name[-half:]}"
-
-
 def inline_svg(axes: Axes, name: str, description: str) -> Markup:
     """The chart as an element of the page. `name` is unique there, and prefixes every id."""
     figure = axes.figure

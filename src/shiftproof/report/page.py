@@ -60,8 +60,17 @@ def render(results: Mapping[str, Any], folder: Path) -> str:
     return page.encode(errors="replace").decode()
 
 
+class _KeysFirst(jinja2.Environment):
+    """Reads `record.clear` as the key. Plain Jinja finds `dict.clear`, which is always true."""
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        if isinstance(obj, Mapping) and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+
 def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
+    environment = _KeysFirst(
         loader=jinja2.PackageLoader("shiftproof.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -69,5 +78,5 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(wording.FILTERS)
-    environment.filters.update(shade=shades.amount, shade_change=shades.change)
+    environment.filters.update(shade_accuracy=shades.accuracy, shade_change=shades.change)
     return environment

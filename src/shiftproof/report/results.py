@@ -16,7 +16,8 @@ def mean(values: Iterable[float | None]) -> float | None:
 
 
 def difference(value: float | None, reference: float | None) -> float | None:
-    return None if value is None or reference is None else value - reference
+    # Rounded, so that equal means which were summed in another order differ by exactly 0.
+    return None if value is None or reference is None else round(value - reference, 12)
 
 
 @dataclass(frozen=True)

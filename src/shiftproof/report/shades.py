@@ -11,9 +11,9 @@ _LUMINANCE_WEIGHTS = (0.2126, 0.7152, 0.0722)
 _LIGHT = 0.179
 
 
-def amount(rate: float | None) -> str:
-    """CSS for a rate: pale at 0 and deep blue at 1."""
-    return change(rate, 1)
+def accuracy(rate: float | None) -> str:
+    """CSS that makes failure stand out: pale at an accuracy of 1 and deep orange at 0."""
+    return "" if rate is None else change(rate - 1, 1)
 
 
 def change(value: float | None, limit: float) -> str:

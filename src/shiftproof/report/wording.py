@@ -1,8 +1,11 @@
 """Figures and names as the page writes them."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
+
+from markupsafe import Markup
 
 UNKNOWN = "–"
 
@@ -78,6 +81,18 @@ def counted(count: int | None, noun: str) -> str:
     return f"{number(count)} {noun}{'' if count == 1 else 's'}"
 
 
+def shortened(name: str, longest: int) -> str:
+    """A name without what SVG cannot hold, cut in the middle: like names differ at their ends."""
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    half = (longest - 1) // 2
+    return name if len(name) <= longest else f"{name[:half]}…{name[-half:]}"
+
+
+def breakable(spec: str) -> Markup:
+    """A method's spec, escaped, that wraps between its parts and not within a word."""
+    return Markup("<wbr>").join(re.split(r"(?=[:+])", spec))
+
+
 def set_title(name: str) -> str:
     kind, _, own_name = name.partition("/")
     if own_name:
@@ -99,6 +114,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     write.__name__: write
     for write in (
         *(percent, whole, points, signed, decimal, times, number, duration, file_size),
-        *(counted, set_title, set_phrase, corruption_title),
+        *(counted, shortened, breakable, set_title, set_phrase, corruption_title),
     )
 }

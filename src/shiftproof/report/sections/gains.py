@@ -5,7 +5,7 @@ from typing import Any
 from markupsafe import Markup
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from shiftproof.report import charts
+from shiftproof.report import charts, wording
 from shiftproof.report.results import Method, Record, Results
 
 _GAIN_LABEL = "Gain over the baseline (points)"
@@ -45,10 +45,11 @@ def _interval_chart(rivals: list[tuple[Method, Record]]) -> Markup:
     axes.axvline(0, color=charts.MUTED, linewidth=1, linestyle="--")
     for row, (method, line) in enumerate(rivals):
         look, ends = charts.look(method), _interval(line)
+        axes.axhline(row, color=charts.RULE, linewidth=0.8)
         axes.plot(ends, [row] * len(ends), color=look["color"], linewidth=2.4)
         axes.plot(100 * line["gain"], row, markersize=8, **look)
         axes.annotate(
-            charts.label(method.name, 42),
+            wording.shortened(method.name, 42),
             (0, row),
             xycoords=axes.get_yaxis_transform(),
             xytext=(0, 9),

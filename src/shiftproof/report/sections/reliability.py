@@ -11,6 +11,8 @@ from shiftproof.report import charts, wording
 from shiftproof.report.results import Method, Record, Results, mean
 
 _MOST_LINES = 4
+# A bin with fewer images is mostly noise: it gets its mark, but the line passes it by.
+_LEAST_ON_LINE = 20
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,8 @@ def _diagram(methods: list[Method], set_name: str, chart_name: str) -> Markup:
         if not bins:
             continue
         n, confidence, accuracy = np.array([(b.n, b.confidence, b.accuracy) for b in bins]).T
-        axes.plot(100 * confidence, 100 * accuracy, color=look["color"], linewidth=1.1)
+        full = n >= _LEAST_ON_LINE
+        axes.plot(100 * confidence[full], 100 * accuracy[full], color=look["color"], linewidth=1.1)
         sizes = 6 + 130 * n / n.sum()
         axes.scatter(100 * confidence, 100 * accuracy, sizes, clip_on=False, zorder=3, **look)
     axes.text(98, 4, "too sure", color=charts.MUTED, style="italic", ha="right")

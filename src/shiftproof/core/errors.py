@@ -2,7 +2,9 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 
 class InputError(ValueError):
@@ -16,6 +18,24 @@ class InputWarning(UserWarning):
 def warn(message: str) -> None:
     """Raise an `InputWarning`. A study also repeats it in its report."""
     warnings.warn(message, InputWarning, stacklevel=2)
+
+
+@contextmanager
+def collected_warnings(already: Iterable[str] = ()) -> Iterator[list[str]]:
+    """Yield a list that gathers the block's input warnings. Each is also shown, once."""
+    messages = list(already)
+    show = warnings.showwarning
+
+    def collect(message: Warning | str, category: type[Warning], *rest: Any) -> None:
+        if category is InputWarning:
+            if str(message) in messages:
+                return
+            messages.append(str(message))
+        show(message, category, *rest)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = collect  # type: ignore[assignment]
+        yield messages
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -2,7 +2,9 @@
 
 import json
 import os
-from collections.abc import Mapping
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,19 +23,45 @@ def partial_name(path: Path) -> Path:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    partial = partial_name(path)
+    with _writing(path) as partial, partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Yield a folder to fill. It becomes `folder`, which must be absent or empty, at the end."""
+    folder = folder.resolve()
+    with _writing(folder) as partial:
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir()
+        yield partial
+        if folder.is_dir():
+            folder.rmdir()
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[Path]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        yield partial_name(path)
+        partial_name(path).replace(path)
     except OSError as error:
+        raise unwritable(path, error.strerror) from error
+
+
+def check_free(folder: Path, ignoring: Collection[str] = ()) -> None:
+    """Refuse an output folder that holds anything, or that could not be made."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise InputError(f"{nearest}: is a file, not a folder. Choose another --out.")
+    if not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):
+        raise unwritable(nearest, "Permission denied")
+    if nearest == folder and any(entry.name not in ignoring for entry in folder.iterdir()):
         raise InputError(
-            f"{path}: cannot be written ({error.strerror}). Free some space or choose another "
-            "folder; what was complete is still valid."
-        ) from error
+            f"{folder}: already holds other work, and nothing is overwritten. Choose another --out."
+        )
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -69,5 +97,23 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         raise damaged(path, error) from error
 
 
+@contextmanager
+def expecting_our_format(path: Path) -> Iterator[None]:
+    """Report a missing key or a wrong type, while reading what is at `path`, as damage."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError) as error:
+        raise damaged(path, f"{type(error).__name__}: {error}") from error
+
+
 def damaged(path: Path, cause: object) -> InputError:
     return InputError(f"{path}: is missing or damaged ({cause}). Restore it, or make it again.")
+
+
+def unwritable(path: Path, cause: object) -> InputError:
+    return InputError(
+        f"{path}: cannot be written ({cause}). Free some space or choose another folder; "
+        "what was complete is still valid."
+    )

@@ -1,3 +1,8 @@
-"""The training methods: the only layer that knows a method's name."""
+"""The training methods: the only layer that knows a method's name.
 
-__all__: list[str] = []
+These modules have a form for your own loop.
+"""
+
+from shiftproof.methods import anchor, augmix, cutmix, mixup, trivialaugment
+
+__all__ = ["anchor", "augmix", "cutmix", "mixup", "trivialaugment"]

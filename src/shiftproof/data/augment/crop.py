@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from shiftproof.core.errors import InputError
-from shiftproof.data.augment.transfer import send
+from shiftproof.core.transfer import send
 
 
 def shift_and_flip(images: Tensor, generator: torch.Generator, *, shift: int, flip: bool) -> Tensor:

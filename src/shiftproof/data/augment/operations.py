@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torchvision.transforms.v2.functional import autocontrast, equalize
 
+from shiftproof.core.transfer import send
 from shiftproof.data.augment import geometry, tone
 from shiftproof.data.augment.geometry import Interpolation
-from shiftproof.data.augment.transfer import send
 
 # Pixel values that a CPU works on at once, so that their float copies stay in its cache.
 CPU_PIECE = 2**18

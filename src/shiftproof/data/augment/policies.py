@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from shiftproof.core.errors import InputError
+from shiftproof.core.transfer import send
 from shiftproof.data.augment.operations import Operation, apply_operations, pieces
 from shiftproof.data.augment.tone import to_levels
-from shiftproof.data.augment.transfer import send
 
 # Each operation's mildest and strongest magnitude. A range that starts at 0 takes either sign.
 Ranges = dict[Operation, tuple[float, float]]

@@ -1,0 +1,6 @@
+"""`python -m shiftproof`."""
+
+from shiftproof.cli.app import main
+
+if __name__ == "__main__":
+    main()

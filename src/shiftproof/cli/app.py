@@ -1,0 +1,167 @@
+"""The commands. Each hands its options to the Python function of the same name."""
+
+import io
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import shiftproof
+from shiftproof.cli import options as o
+from shiftproof.cli import tables
+from shiftproof.cli.config import read_config
+from shiftproof.core.errors import InputError, InputWarning
+from shiftproof.core.text import printable
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        tables.say(f"shiftproof {shiftproof.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """See how an image classifier breaks under shift, and which remedy is worth its cost."""
+
+
+@app.command()
+def demo(out: o.StudyOut = Path("shiftproof-demo"), quiet: o.Quiet = False) -> None:
+    """Run a whole comparison on clothing images, offline, in a few minutes."""
+    tables.show_results(shiftproof.demo(out, progress=not quiet), out)
+
+
+@app.command()
+def compare(
+    data: o.Data,
+    out: o.StudyOut,
+    methods: o.Methods = None,
+    seeds: o.Seeds = None,
+    model: o.Model = None,
+    pretrained: o.Pretrained = None,
+    size: o.Size = None,
+    epochs: o.Epochs = None,
+    batch_size: o.BatchSize = None,
+    lr: o.LearningRate = None,
+    weight_decay: o.WeightDecay = None,
+    flip: o.Flip = None,
+    limit: o.Limit = None,
+    precision: o.Precision = None,
+    test: o.Test = None,
+    shift: o.Shift = None,
+    anomaly: o.Anomaly = None,
+    corruptions: o.Corruptions = None,
+    corrupted_images: o.CorruptedImages = None,
+    goal: o.Goal = None,
+    max_clean_loss: o.MaxCleanLoss = None,
+    max_cost: o.MaxCost = None,
+    controls: o.Controls = None,
+    data_root: o.DataRoot = None,
+    device: o.Device = None,
+    config: o.Config = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Train several methods, measure them under shift, and recommend one."""
+    arguments = _arguments(locals())
+    tables.show_results(shiftproof.compare(**arguments), out)
+
+
+@app.command()
+def train(
+    data: o.Data,
+    out: o.ModelOut,
+    method: o.Method = None,
+    seed: o.Seed = None,
+    model: o.Model = None,
+    pretrained: o.Pretrained = None,
+    size: o.Size = None,
+    epochs: o.Epochs = None,
+    batch_size: o.BatchSize = None,
+    lr: o.LearningRate = None,
+    weight_decay: o.WeightDecay = None,
+    flip: o.Flip = None,
+    limit: o.Limit = None,
+    precision: o.Precision = None,
+    data_root: o.DataRoot = None,
+    device: o.Device = None,
+    config: o.Config = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Train, calibrate and save one model."""
+    arguments = _arguments(locals())
+    tables.say(f"Model: {shiftproof.train(**arguments)}")
+
+
+@app.command()
+def evaluate(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model's folder.")],
+    out: o.StudyOut,
+    test: o.Test = None,
+    shift: o.Shift = None,
+    anomaly: o.Anomaly = None,
+    corruptions: o.Corruptions = None,
+    corrupted_images: o.CorruptedImages = None,
+    data_root: o.DataRoot = None,
+    device: o.Device = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Measure a saved model on clean, shifted, corrupted and anomalous images."""
+    arguments = _arguments(locals())
+    tables.show_results(shiftproof.evaluate(**arguments), out)
+
+
+@app.command()
+def report(
+    study: Annotated[Path, typer.Argument(metavar="DIR", help="A study's folder.")],
+    goal: o.Goal = None,
+    max_clean_loss: o.MaxCleanLoss = None,
+    max_cost: o.MaxCost = None,
+) -> None:
+    """Write a study's report again, with another goal or limit if you like. Trains nothing."""
+    results = shiftproof.write_report(
+        study, goal=goal, max_clean_loss=max_clean_loss, max_cost=max_cost
+    )
+    tables.show_results(results, study)
+
+
+@app.command()
+def methods() -> None:
+    """List the methods and their settings."""
+    tables.show_methods(shiftproof.list_methods())
+
+
+def _arguments(options: dict[str, Any]) -> dict[str, Any]:
+    """A command's options as keyword arguments: the typed ones over those in `--config`."""
+    typed = {name: value for name, value in options.items() if value is not None}
+    arguments = read_config(typed.pop("config"), options) if "config" in typed else {}
+    for name in ("shift", "anomaly"):
+        if name in typed:
+            typed[name] = arguments.get(name, {}) | o.named_sets(name, typed[name])
+    typed["progress"] = not typed.pop("quiet")
+    return arguments | typed
+
+
+def main() -> None:
+    """Exit with 0 when done, 2 when the input is at fault, and 1 for anything else."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Any name prints in any locale.
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(prog_name="shiftproof")
+        except InputError as error:
+            print(printable(f"Error: {error}"), file=sys.stderr)
+            sys.exit(2)
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    kind = "Warning" if category is InputWarning else category.__name__
+    print(printable(f"{kind}: {message}"), file=sys.stderr)

@@ -1,0 +1,77 @@
+"""A command's options from a TOML file, with the same names as on the command line."""
+
+import codecs
+import tomllib
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from shiftproof.core.errors import InputError, did_you_mean
+
+_KEYS_BY_KIND: dict[str, tuple[tuple[type, ...], str]] = {
+    "a whole number": ((int,), "seeds seed size epochs batch_size limit corrupted_images"),
+    "a number": ((int, float), "lr weight_decay max_clean_loss max_cost"),
+    "true or false": ((bool,), "pretrained flip controls"),
+    "text in quotes": ((str,), "method model device precision test corruptions goal data_root"),
+    "text or a list of texts": ((str, list), "methods"),
+    'a table of name = "data"': ((dict,), "shift anomaly"),
+}
+_KINDS = {
+    key: (kind, types) for kind, (types, keys) in _KEYS_BY_KIND.items() for key in keys.split()
+}
+
+
+def read_config(path: Path, options: Collection[str]) -> dict[str, Any]:
+    """The file's values for a command that has these `options`. Paths are relative to the file."""
+    known = [key for key in options if key in _KINDS]
+    config: dict[str, Any] = {}
+    for typed, value in _parse(path).items():
+        key = typed.replace("-", "_")
+        if key not in known:
+            raise InputError(
+                f"{path}: unknown key {typed!r}{did_you_mean(key, known)}. "
+                f"This command takes {', '.join(known)}, at the top of the file."
+            )
+        if key in config:
+            raise InputError(f"{path}: {key} is set twice. Set it once.")
+        kind, types = _KINDS[key]
+        items = value.values() if isinstance(value, dict) else value
+        if type(value) not in types or (
+            isinstance(value, dict | list) and not all(isinstance(item, str) for item in items)
+        ):
+            raise InputError(f"{path}: {typed} must be {kind}, got {value!r}.")
+        config[key] = _resolve(key, value, path.parent)
+    return config
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        content = path.read_bytes()
+        is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return tomllib.loads(content.decode("utf-16" if is_utf16 else "utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check --config.") from error
+    except UnicodeError as error:
+        raise InputError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path}: is not valid TOML: {error}. Write one key = value a line, with text in "
+            "quotes and Windows paths in single quotes."
+        ) from error
+
+
+def _resolve(key: str, value: Any, folder: Path) -> Any:
+    if key == "data_root":
+        return folder / Path(value).expanduser()
+    if key == "test":
+        return _locate(value, folder)
+    if isinstance(value, dict):
+        return {name: _locate(data, folder) for name, data in value.items()}
+    return value
+
+
+def _locate(data: str, folder: Path) -> str:
+    from shiftproof.data.readers.named import known_name  # It needs PyTorch, which --help does not.
+
+    path = folder / Path(data).expanduser()
+    return data if known_name(data) and not path.exists() else str(path)

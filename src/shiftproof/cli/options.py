@@ -1,0 +1,116 @@
+"""The options that the commands share. None means "not given": the library has the defaults."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from shiftproof.core.errors import InputError
+
+
+def _option(panel: str, metavar: str | None, text: str, *names: str) -> Any:
+    return typer.Option(
+        *names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False
+    )
+
+
+_MAIN, _TRAINING, _SETS, _VERDICT = "Options", "Training", "Sets to measure on", "Verdict"
+
+Data = Annotated[
+    str,
+    typer.Argument(
+        metavar="DATA",
+        help="A folder of class folders (or of train, val and test), an .npz with x and y, or "
+        "cifar10, cifar100, mnist or fashion-mnist.",
+    ),
+]
+StudyOut = Annotated[Path, _option(_MAIN, "DIR", "The folder for the study.", "--out")]
+ModelOut = Annotated[Path, _option(_MAIN, "MODEL", "A new folder for the model.", "--out")]
+DataRoot = Annotated[Path | None, _option(_MAIN, "DIR", "Where data sets given by name are kept.")]
+Config = Annotated[Path | None, _option(_MAIN, "FILE.toml", "Options from a file; typed ones win.")]
+Quiet = Annotated[bool, _option(_MAIN, None, "Show no progress.", "--quiet")]
+Methods = Annotated[
+    str | None, _option(_MAIN, "SPEC,SPEC…", "What to compare. Default: erm,anchor,augmix.")
+]
+Method = Annotated[
+    str | None, _option(_MAIN, "SPEC", "Such as anchor:mask=0.1+mixup. Default: erm.", "--method")
+]
+Seeds = Annotated[int | None, _option(_MAIN, "N", "Runs for each method. Default: 3.")]
+Seed = Annotated[int | None, _option(_MAIN, "N", "Default: 0.")]
+
+Model = Annotated[
+    str | None,
+    _option(
+        _TRAINING,
+        "NAME",
+        "A timm name, or small-cnn, cifar-resnet18, cifar-preact-resnet18, cifar-wrn-40-2 or "
+        "small-vit.",
+    ),
+]
+Pretrained = Annotated[bool | None, _option(_TRAINING, None, "Start from timm's weights.")]
+Size = Annotated[
+    int | None, _option(_TRAINING, "PX", "The side of the square that the model sees.")
+]
+Epochs = Annotated[int | None, _option(_TRAINING, "N", "Passes over the training images.")]
+BatchSize = Annotated[int | None, _option(_TRAINING, "N", "Images in a step.")]
+LearningRate = Annotated[float | None, _option(_TRAINING, "X", "The peak learning rate.")]
+WeightDecay = Annotated[float | None, _option(_TRAINING, "X", "The weight decay.")]
+Flip = Annotated[
+    bool | None, _option(_TRAINING, None, "Mirror training images. Default: colour ones only.")
+]
+Limit = Annotated[int | None, _option(_TRAINING, "N", "Train on a stratified part of N images.")]
+Device = Annotated[
+    str | None, _option(_MAIN, "D", "cuda, cuda:1, mps or cpu. Default: the first that is present.")
+]
+Precision = Annotated[
+    str | None, _option(_TRAINING, "TYPE", "float32, bfloat16 or float16. Default: the fastest.")
+]
+
+Test = Annotated[str | None, _option(_SETS, "DATA", "Labelled images like the training images.")]
+Shift = Annotated[
+    list[str] | None, _option(_SETS, "NAME=DATA", "Labelled images from other conditions. Repeats.")
+]
+Anomaly = Annotated[
+    list[str] | None, _option(_SETS, "NAME=DATA", "Images of no known class. Repeats.")
+]
+Corruptions = Annotated[
+    str | None,
+    _option(_SETS, "none|quick|all", "quick, the default, is 15 × 3 severities; all is 19 × 5."),
+]
+CorruptedImages = Annotated[
+    int | None, _option(_SETS, "N", "Test images to corrupt. Default: 1,000 for quick, else all.")
+]
+
+Goal = Annotated[
+    str | None,
+    _option(
+        _VERDICT,
+        "SET",
+        "A shifted set's name, test, corrupted, balanced or worst-group. "
+        "Default: the shifted sets, else the corruptions.",
+    ),
+]
+MaxCleanLoss = Annotated[
+    float | None, _option(_VERDICT, "X", "The test accuracy that a method may lose. Default: 0.02.")
+]
+MaxCost = Annotated[
+    float | None, _option(_VERDICT, "X", "The most training time, as a multiple of the baseline's.")
+]
+Controls = Annotated[
+    bool | None, _option(_VERDICT, None, "Add the plain way to spend what each dear method spends.")
+]
+
+
+def named_sets(option: str, typed: list[str]) -> dict[str, str]:
+    """`NAME=DATA` words as a mapping."""
+    sets: dict[str, str] = {}
+    for word in typed:
+        name, _, data = word.partition("=")
+        if not name or not data:
+            raise InputError(
+                f"--{option} {word}: write NAME=DATA, as in --{option} night=data/night."
+            )
+        if name in sets:
+            raise InputError(f"--{option}: two sets are named {name!r}. Give each its own name.")
+        sets[name] = data
+    return sets

@@ -1,0 +1,101 @@
+"""Results on standard output."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from shiftproof.core.text import duration, printable
+
+_METRIC_NAMES = {
+    "accuracy": "accuracy %",
+    "nll": "NLL",
+    "ece": "ECE %",
+    "auroc": "AUROC %",
+    "fpr95": "FPR95 %",
+}
+
+
+def say(text: str) -> None:
+    print(printable(text))
+
+
+def show_results(results: Mapping[str, Any], folder: Path) -> None:
+    methods = results["methods"]
+    for name, metrics in methods[0]["sets"].items():
+        rows = [
+            [entry["method"], *(_spread(entry["sets"][name][key], key) for key in metrics)]
+            for entry in methods
+        ]
+        _show_table([name, *(_METRIC_NAMES[key] for key in metrics)], rows)
+    verdict = results["verdict"]
+    if verdict:
+        seconds = {entry["method"]: entry["total_seconds"] for entry in methods}
+        rows = [
+            [row["method"], _gain(row), row["status"], duration(seconds[row["method"]])]
+            for row in verdict["methods"]
+        ]
+        say(f"Gain in {verdict['score_description']}:")
+        _show_table(["method", "points (interval)", "finding", "a run took"], rows)
+
+    say(results["recommendation"]["reason"])
+    for note in verdict["notes"] if verdict else ():
+        say(note)
+    for failure in results["failed_runs"]:
+        say(f"{failure['method']}, seed {failure['seed']} failed: {failure['cause']}.")
+    say(f"\nModel:  {folder / results['recommendation']['model']}")
+    say(f"Report: {folder / 'report.html'}")
+
+
+def show_methods(methods: Sequence[Mapping[str, Any]]) -> None:
+    rows = [
+        [
+            method["name"],
+            method["summary"],
+            " ".join(f"{key}={_typed(value)}" for key, value in method["settings"].items()),
+        ]
+        for method in methods
+    ]
+    _show_table(["method", "what it does", "settings"], rows, justify="left")
+    say("Every method also takes epochs and lr. Join methods with +, as in anchor:mask=0.1+mixup.")
+
+
+def _show_table(
+    headers: Sequence[str], rows: Sequence[Sequence[str]], justify: Any = "right"
+) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for position, header in enumerate(headers):
+        table.add_column(_text(header), justify=justify if position else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_text, row))
+    console = Console(width=None if sys.stdout.isatty() else 140)
+    console.print(table)
+    console.print()
+
+
+def _text(text: str) -> Text:
+    return Text(printable(text))  # A Text is never read as markup.
+
+
+def _spread(figure: Mapping[str, Any], metric: str) -> str:
+    scale, digits = (1, 3) if metric == "nll" else (100, 1)
+    parts = [figure[key] for key in ("mean", "std") if figure[key] is not None]
+    return " ± ".join(f"{part * scale:.{digits}f}" for part in parts)
+
+
+def _gain(row: Mapping[str, Any]) -> str:
+    if row["gain"] is None:
+        return ""
+    interval = (
+        "" if row["low"] is None else f" ({row['low'] * 100:+.1f} to {row['high'] * 100:+.1f})"
+    )
+    return f"{row['gain'] * 100:+.1f}{interval}"
+
+
+def _typed(value: object) -> str:
+    return "…" if value is None else str(value).lower()

@@ -1,0 +1,127 @@
+"""From saved logits to the figures of one set, as `results.json` holds them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from shiftproof import metrics
+from shiftproof.metrics.calibration import reliability
+from shiftproof.metrics.classification import confusion_matrix
+from shiftproof.models.classifier import pool
+
+ANOMALY_SCORE = "1 − top probability"
+_HEADLINE = ("accuracy", "nll", "ece")
+_MISTAKES_SHOWN = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """A labelled set's figures, and how often each image was classified right (N,)."""
+
+    figures: dict[str, Any]
+    correct: Tensor
+
+
+def score_labelled(logits: Tensor, temperature: float, labels: Tensor) -> Scored:
+    return score_versions([logits], temperature, labels)[0]
+
+
+def score_corrupted(
+    cells: Sequence[tuple[str, int]], logits: Iterable[Tensor], temperature: float, labels: Tensor
+) -> Scored:
+    """`logits` yields the logits for each (corruption, severity) of `cells` in turn."""
+    scored, each = score_versions(logits, temperature, labels)
+    table: dict[str, dict[str, Any]] = defaultdict(dict)
+    for (name, severity), figures in zip(cells, each, strict=True):
+        table[name][str(severity)] = figures
+    return Scored(scored.figures | {"cells": dict(table)}, scored.correct)
+
+
+def score_versions(
+    versions: Iterable[Tensor], temperature: float, labels: Tensor
+) -> tuple[Scored, list[dict[str, float]]]:
+    """Score one or more versions of the same images: their mean figures, and each version's."""
+    calibrated, uncalibrated, bins = [], [], []
+    confusion, correct = torch.tensor(0), torch.zeros(len(labels), dtype=torch.float64)
+    for logits in versions:
+        log_probabilities = pool(logits.double(), temperature)
+        predicted = log_probabilities.argmax(dim=1)
+        calibrated.append(_headline(log_probabilities, labels))
+        uncalibrated.append(_headline(pool(logits.double()), labels))
+        bins += reliability(log_probabilities.exp(), labels)
+        confusion = confusion + confusion_matrix(predicted, labels, logits.shape[-1])
+        correct += predicted == labels
+    figures = {
+        "n": len(labels) * len(calibrated),
+        **_means(calibrated, _HEADLINE),
+        "uncalibrated": _means(uncalibrated, ("nll", "ece")),
+        "reliability": _merge_bins(bins),
+        **_by_class(confusion),
+    }
+    return Scored(figures, correct / len(calibrated)), calibrated
+
+
+def score_anomalies(normal: Tensor, anomalous: Tensor, temperature: float) -> dict[str, Any]:
+    """How well low confidence tells `anomalous` images from `normal` ones, given their logits."""
+    scores = [
+        -pool(logits.double(), temperature).amax(dim=1).expm1() for logits in (normal, anomalous)
+    ]
+    return {"n": len(scores[1]), "auroc": metrics.auroc(*scores), "fpr95": metrics.fpr95(*scores)}
+
+
+def confident_mistakes(logits: Tensor, temperature: float, labels: Tensor) -> list[dict[str, Any]]:
+    """The wrong predictions with the highest confidence, the worst first."""
+    confidence, predicted = pool(logits.double(), temperature).exp().max(dim=1)
+    order = confidence.argsort(descending=True, stable=True)
+    wrong = order[(predicted != labels)[order]][:_MISTAKES_SHOWN]
+    return [
+        {
+            "index": index,
+            "label": int(labels[index]),
+            "predicted": int(predicted[index]),
+            "confidence": float(confidence[index]),
+        }
+        for index in wrong.tolist()
+    ]
+
+
+def _headline(log_probabilities: Tensor, labels: Tensor) -> dict[str, float]:
+    probabilities = log_probabilities.exp()
+    return {
+        "accuracy": metrics.accuracy(probabilities, labels),
+        "nll": metrics.nll(log_probabilities, labels),
+        "ece": metrics.ece(probabilities, labels),
+    }
+
+
+def _means(rows: Sequence[Mapping[str, float]], keys: Sequence[str]) -> dict[str, float]:
+    return {key: fmean(row[key] for row in rows) for key in keys}
+
+
+def _merge_bins(bins: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    by_edges = defaultdict(list)
+    for one in bins:
+        by_edges[one["low"], one["high"]].append(one)
+    merged = []
+    for (low, high), same in sorted(by_edges.items()):
+        counts = [one["n"] for one in same]
+        means = {
+            key: fmean([one[key] for one in same], counts) for key in ("confidence", "accuracy")
+        }
+        merged.append({"low": low, "high": high, "n": sum(counts), **means})
+    return merged
+
+
+def _by_class(confusion: Tensor) -> dict[str, Any]:
+    counts, right = confusion.sum(dim=1).tolist(), confusion.diagonal().tolist()
+    accuracies = [hits / n if n else None for hits, n in zip(right, counts, strict=True)]
+    return {
+        "balanced_accuracy": fmean(accuracy for accuracy in accuracies if accuracy is not None),
+        "per_class": [{"n": n, "accuracy": a} for n, a in zip(counts, accuracies, strict=True)],
+        "confusion": torch.column_stack([confusion.nonzero(), confusion[confusion > 0]]).tolist(),
+    }

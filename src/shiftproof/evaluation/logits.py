@@ -1,0 +1,37 @@
+"""A model's logits on a set of images, always in float32, as the shipped model computes them."""
+
+import time
+
+import torch
+from torch import Tensor
+
+from shiftproof.models.classifier import Classifier
+
+_PIXELS_PER_BATCH = {"cpu": 64 * 32 * 32}  # Activations that stay in the cache are faster.
+_PIXELS_PER_ACCELERATOR_BATCH = 64 * 224 * 224
+
+
+@torch.no_grad()
+def compute_logits(model: Classifier, images: Tensor) -> Tensor:
+    """uint8 images (N, C, H, W) to each member's logits (M, N, K), on the CPU."""
+    model.eval()
+    device = model.normalise.mean.device
+    batches = images.split(_batch_size(model))
+    return torch.cat([model.member_logits(batch.to(device)) for batch in batches], dim=1).cpu()
+
+
+def seconds_per_image(model: Classifier, images: Tensor) -> float:
+    """The best of a few timings of one batch."""
+    batch = images[: _batch_size(model)]
+    timings = []
+    for _ in range(5):
+        started = time.perf_counter()
+        compute_logits(model, batch)
+        timings.append(time.perf_counter() - started)
+    return min(timings) / len(batch)
+
+
+def _batch_size(model: Classifier) -> int:
+    _, height, width = model.input_shape
+    pixels = _PIXELS_PER_BATCH.get(model.normalise.mean.device.type, _PIXELS_PER_ACCELERATOR_BATCH)
+    return max(4, pixels // (height * width))

@@ -1,0 +1,28 @@
+"""The random choices of anchored training: references, and which examples are masked."""
+
+import torch
+from torch import Tensor
+
+from shiftproof.core.errors import warn
+
+_STORED_REFERENCES = 16
+_TOO_FEW_REFERENCES = 50
+
+
+def draw_masked(count: int, mask: float, per: str, generator: torch.Generator | None) -> Tensor:
+    """(count,) booleans, true with probability `mask`: one draw for all, or one each."""
+    draws = torch.rand(count if per == "sample" else 1, generator=generator)
+    return (draws < mask).expand(count)
+
+
+def draw_stored(available: int, passes: int, generator: torch.Generator | None) -> Tensor:
+    """The positions of the few references that a model keeps for prediction."""
+    return torch.randperm(available, generator=generator)[: max(_STORED_REFERENCES, passes)]
+
+
+def warn_if_few(references: int, mask: float) -> None:
+    if mask > 0 and references <= _TOO_FEW_REFERENCES:
+        warn(
+            f"anchor: with only {references} references, masking tends to underfit. "
+            f"Use more than {_TOO_FEW_REFERENCES}, or mask=0."
+        )

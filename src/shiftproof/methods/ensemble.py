@@ -1,0 +1,23 @@
+"""Deep ensembles (Lakshminarayanan et al. 2017)."""
+
+from dataclasses import dataclass
+
+from shiftproof.methods.base import Method
+
+__all__: list[str] = []
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ensemble(Method):
+    """Members start from different weights and see the same batches."""
+
+    name = "ensemble"
+    summary = "Trains several networks and averages their predictions."
+
+    members: int = 4
+
+    def __post_init__(self) -> None:
+        self.require("members", self.members >= 2, "at least 2")
+
+    def networks(self) -> int:
+        return self.members

@@ -1,0 +1,54 @@
+"""The parts of joined methods, as the parts of one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import nn
+
+from shiftproof.core.errors import InputError
+from shiftproof.data.batches import Examples
+from shiftproof.methods.base import Parts, Run
+from shiftproof.methods.spec import Spec
+from shiftproof.training import plain
+from shiftproof.training.loop import Seams
+
+__all__: list[str] = []
+
+
+class JoinedParts:
+    """Parts apply one after another, except that a run has one objective and one gradient rule."""
+
+    def __init__(self, spec: Spec, run: Run) -> None:
+        by_name = {method.name: method.parts(run) for method in spec.methods}
+        self._parts = list(by_name.values())
+        self.seams = Seams(
+            transforms=[transform for parts in self._parts for transform in parts.transforms],
+            objective=_only(by_name, "objective") or plain.cross_entropy,
+            gradient_rule=_only(by_name, "gradient_rule") or plain.one_gradient,
+            observers=[observer for parts in self._parts for observer in parts.observers],
+        )
+
+    def plan(self, examples: Examples) -> Examples:
+        for parts in self._parts:
+            examples = parts.plan(examples) if parts.plan else examples
+        return examples
+
+    def wrap(self, network: nn.Module, member: int) -> nn.Module:
+        for parts in self._parts:
+            network = parts.wrap(network, member) if parts.wrap else network
+        return network
+
+    def finish(self, members: nn.ModuleList) -> None:
+        for parts in self._parts:
+            if parts.finish:
+                parts.finish(members)
+
+
+def _only(by_name: Mapping[str, Parts], seam: str) -> Any:
+    suppliers = [name for name, parts in by_name.items() if getattr(parts, seam) is not None]
+    if len(suppliers) > 1:
+        raise InputError(
+            f"{' and '.join(suppliers)} cannot be joined: each replaces the "
+            f"{seam.replace('_', ' ')}, and a run has one. List them as separate methods."
+        )
+    return getattr(by_name[suppliers[0]], seam) if suppliers else None

@@ -1,0 +1,124 @@
+"""Method specs as typed, such as `anchor:mask=0.1+mixup:epochs=40`."""
+
+import math
+import re
+import typing
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Literal
+
+from shiftproof.core.errors import InputError, did_you_mean
+from shiftproof.methods.base import Method
+from shiftproof.methods.catalogue import BASELINE, METHODS
+
+__all__: list[str] = []
+
+_RECIPE_SETTINGS = {"epochs": int, "lr": float}
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Joined methods, and what they change in the recipe. Equal specs train the same model."""
+
+    text: str = field(compare=False)
+    methods: tuple[Method, ...]
+    epochs: int | None = None
+    lr: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.epochs is not None and self.epochs < 1:
+            raise InputError(f"{self.text}: epochs must be at least 1, got {self.epochs}.")
+        if self.lr is not None and not 0 < self.lr < math.inf:
+            raise InputError(f"{self.text}: lr must be above 0 and finite, got {self.lr}.")
+
+    @property
+    def networks(self) -> int:
+        return max(method.networks() for method in self.methods)
+
+    @property
+    def summary(self) -> str:
+        sentences = [method.summary for method in self.methods]
+        if self.epochs is not None:
+            sentences.append(f"Its number of epochs is {self.epochs}.")
+        return " ".join(sentences)
+
+    @property
+    def settings(self) -> dict[str, dict[str, Any]]:
+        return {method.name: asdict(method) for method in self.methods}
+
+
+def parse_specs(specs: str | Sequence[str]) -> list[Spec]:
+    """Parse a list of specs, or one text with commas between them."""
+    texts = specs.split(",") if isinstance(specs, str) else specs
+    parsed: list[Spec] = []
+    for spec in (parse_spec(text) for text in texts if text.strip()):
+        if spec in parsed:
+            first = parsed[parsed.index(spec)]
+            raise InputError(f"{first.text} and {spec.text} are the same method. List it once.")
+        parsed.append(spec)
+    if not parsed:
+        raise InputError(f"No method is given. Choose from {', '.join(METHODS)}.")
+    return parsed
+
+
+def parse_spec(text: str) -> Spec:
+    text = text.strip()
+    methods: dict[str, Method] = {}
+    recipe: dict[str, Any] = {}
+    for part in re.split(r"(?<![\d.][eE])\+", text):  # The plus in 1e+2 joins nothing.
+        name, *assignments = (piece.strip() for piece in part.split(":"))
+        if name not in METHODS:
+            raise InputError(
+                f"Unknown method {name!r}{did_you_mean(name, METHODS)}. "
+                f"Choose from {', '.join(METHODS)}."
+            )
+        if name in methods:
+            raise InputError(f"{text}: {name} is joined with itself. Name it once.")
+        methods[name] = _parse_method(METHODS[name], assignments, recipe)
+    if len(methods) > 1:
+        methods.pop(BASELINE, None)
+    return Spec(text, tuple(methods[name] for name in METHODS if name in methods), **recipe)
+
+
+def _parse_method(method: type[Method], assignments: list[str], recipe: dict[str, Any]) -> Method:
+    """Build `method`. Settings that belong to the recipe go into `recipe`."""
+    hints = typing.get_type_hints(method)
+    kinds = {setting.name: hints[setting.name] for setting in fields(method)} | _RECIPE_SETTINGS
+    settings: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, value = (piece.strip() for piece in assignment.partition("="))
+        if key not in kinds:
+            raise InputError(
+                f"{method.name}: unknown setting {key!r}{did_you_mean(key, kinds)}. "
+                f"Its settings are {', '.join(kinds)}."
+            )
+        if not equals:
+            raise InputError(f"{method.name}: {key} has no value. Write {key}=VALUE.")
+        owner = recipe if key in _RECIPE_SETTINGS else settings
+        if key in owner:
+            raise InputError(f"{method.name}: {key} is set twice. Set it once.")
+        owner[key] = _parse_value(value, kinds[key], f"{method.name}: {key}")
+    return method(**settings)
+
+
+def _parse_value(text: str, kind: Any, setting: str) -> Any:
+    options = typing.get_args(kind)
+    if kind is bool:
+        return _choose(text.lower(), ("true", "false"), setting) == "true"
+    if typing.get_origin(kind) is Literal:
+        return _choose(text, options, setting)
+    number = options[0] if options else kind  # `int | None` is typed as an int.
+    try:
+        return number(text)
+    except ValueError:
+        expected = "a whole number" if number is int else "a number"
+        raise InputError(f"{setting} must be {expected}, got {text!r}.") from None
+
+
+def _choose(text: str, choices: Sequence[str], setting: str) -> str:
+    if text not in choices:
+        raise InputError(
+            f"{setting} must be one of {', '.join(choices)}; got {text!r}"
+            f"{did_you_mean(text, choices)}."
+        )
+    return text

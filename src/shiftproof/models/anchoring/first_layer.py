@@ -1,0 +1,104 @@
+"""Surgery on the layer that reads the input: widen it for pairs, and fold a reference into it."""
+
+import copy
+
+import torch
+from torch import Tensor, nn
+
+from shiftproof.core.errors import InputError
+
+_Layer = nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d
+
+
+def find_first_layer(network: nn.Module, example: Tensor) -> tuple[str, int]:
+    """The name of the first linear layer or convolution to run, and the input's channel axis."""
+    calls: list[tuple[str, int]] = []
+
+    def watch(name: str, layer: nn.Module) -> torch.utils.hooks.RemovableHandle:
+        def record(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+            on_last_axis = isinstance(layer, nn.Linear) and inputs[0].shape == example.shape
+            calls.append((name, example.ndim - 1 if on_last_axis else 1))
+
+        return layer.register_forward_pre_hook(record)
+
+    hooks = [watch(name, m) for name, m in network.named_modules() if isinstance(m, _Layer)]
+    try:
+        run_once(network, example)
+    finally:
+        for hook in hooks:
+            hook.remove()
+    if not calls:
+        raise InputError(
+            "Anchoring needs a network that starts with a convolution or a linear layer, and "
+            f"{type(network).__name__} runs none. Put one in front."
+        )
+    return calls[0]
+
+
+def widen(layer: nn.Module, generator: torch.Generator | None = None) -> None:
+    """Give `layer`, with weights W, twice the input channels, in place.
+
+    Without a generator the weights become [W, W], which maps [r, x − r] to W·x: the function is
+    kept. With one they become [shuffled W, W] / √2: a fresh start with W's own distribution.
+    """
+    assert isinstance(layer, _Layer)
+    weight = layer.weight.detach()
+    if generator is None:
+        _set_weight(layer, torch.cat([weight, weight], dim=1))
+        return
+    order = torch.randperm(weight.numel(), generator=generator).to(weight.device)
+    shuffled = weight.flatten()[order].view(weight.shape)
+    _set_weight(layer, torch.cat([shuffled, weight], dim=1) / 2**0.5)
+
+
+class FoldedLayer(nn.Module):
+    """A widened layer with one reference built in: [A, B]·[r, x − r] = B·x + (A − B)·r."""
+
+    offset: Tensor
+
+    def __init__(self, wide: nn.Module, offset: Tensor) -> None:
+        """`offset` is the wide layer's output for x = 0, so it includes the bias."""
+        super().__init__()
+        assert isinstance(wide, _Layer)
+        self.layer = copy.deepcopy(wide)
+        self.layer.register_parameter("bias", None)
+        _set_weight(self.layer, wide.weight.detach().chunk(2, dim=1)[1].clone())
+        self.register_buffer("offset", offset)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.layer(x).add_(self.offset)
+
+
+def fold(network: nn.Module, layer_name: str, pair_of_zero: Tensor) -> nn.Module:
+    """A copy of a widened `network` that takes plain inputs. `pair_of_zero` is [r, −r]."""
+    folded = copy.deepcopy(network)
+    wide = folded.get_submodule(layer_name)
+    outputs: list[Tensor] = []
+    # A copy, because the next layer may work in place.
+    with wide.register_forward_hook(lambda _, __, output: outputs.append(output.clone())):
+        run_once(folded, pair_of_zero)
+    layer = FoldedLayer(wide, outputs[0])
+    if not layer_name:
+        return layer
+    folded.set_submodule(layer_name, layer)
+    return folded
+
+
+def run_once(network: nn.Module, inputs: Tensor) -> Tensor:
+    """A forward pass that leaves no trace: no gradient, no batch statistics, no dropout."""
+    modes = {module: module.training for module in network.modules()}
+    network.eval()
+    try:
+        with torch.no_grad():
+            return network(inputs)
+    finally:
+        for module, training in modes.items():
+            module.training = training
+
+
+def _set_weight(layer: _Layer, weight: Tensor) -> None:
+    layer.weight = nn.Parameter(weight, requires_grad=layer.weight.requires_grad)
+    if isinstance(layer, nn.Linear):
+        layer.in_features = weight.shape[1]
+    else:
+        layer.in_channels = weight.shape[1] * layer.groups

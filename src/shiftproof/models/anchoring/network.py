@@ -1,0 +1,165 @@
+"""A network that reads [reference, input − reference], and its three ways to predict."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from shiftproof.core.errors import InputError
+from shiftproof.models.anchoring import first_layer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """How an anchored network picks references for a new input.
+
+    Attributes:
+        predict: `one` fixed reference, the `mean` of the outputs over several, or the `nearest`:
+            the one whose residual looks most like a residual from training.
+        passes: How many references `mean` and the uncertainty use.
+        rescale: Multiply the mean logits by 1 / (1 + exp(uncertainty)).
+    """
+
+    predict: Literal["one", "mean", "nearest"] = "one"
+    passes: int = 8
+    rescale: bool = False
+
+    def __post_init__(self) -> None:
+        if self.predict not in ("one", "mean", "nearest"):
+            raise InputError(f"anchor: predict must be one, mean or nearest, got {self.predict!r}.")
+        if self.passes < 2:
+            raise InputError(
+                f"anchor: passes must be at least 2, got {self.passes}. "
+                "For a single pass, use predict=one."
+            )
+        if self.rescale and self.predict != "mean":
+            raise InputError("anchor: rescale needs several references. Add predict=mean.")
+
+
+class AnchoredNetwork(nn.Module):
+    """Takes ready pairs, as in training, or plain inputs, which it pairs with its own references.
+
+    References never come from the batch, so no output depends on its neighbours.
+    """
+
+    references: Tensor
+
+    def __init__(
+        self,
+        network: nn.Module,
+        references: Tensor,
+        prediction: Prediction,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        """Wrap a widened copy of `network`: fresh with a generator, else with its function kept."""
+        super().__init__()
+        self.layer_name, self.axis = first_layer.find_first_layer(network, references[:1])
+        self.prediction = prediction
+        self.register_buffer("references", references)
+        self._check_can_anchor(network)
+        self.network = self._widened(network, generator)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if inputs.shape[self.axis] == 2 * self.references.shape[self.axis]:
+            return self.network(inputs)
+        if inputs.shape[1:] != self.references.shape[1:]:
+            raise InputError(
+                f"An input has shape {tuple(inputs.shape[1:])}, but the references have "
+                f"{tuple(self.references.shape[1:])}. Resize it to match."
+            )
+        if self.prediction.predict == "one":
+            return self._predict_with(self.references[:1], inputs)
+        if self.prediction.predict == "nearest":
+            return self._predict_with(self.references[self.nearest_reference(inputs)], inputs)
+        outputs = self.outputs_by_reference(inputs)
+        if self.prediction.rescale:
+            return outputs.mean(dim=0) / (1 + _spread(outputs).exp()).unsqueeze(1)
+        return outputs.mean(dim=0)
+
+    def outputs_by_reference(self, inputs: Tensor) -> Tensor:
+        """(passes, N, …): the output under each of the first `passes` references."""
+        references = self.references[: self.prediction.passes].split(1)
+        return torch.stack([self._predict_with(reference, inputs) for reference in references])
+
+    def uncertainty(self, inputs: Tensor) -> Tensor:
+        """The standard deviation of sigmoid(logits) over references, averaged over the classes."""
+        if len(self.references) < 2:
+            raise InputError("The uncertainty needs two references or more; this model has one.")
+        return _spread(self.outputs_by_reference(inputs))
+
+    def nearest_reference(self, inputs: Tensor) -> Tensor:
+        """(N,): the k for which x − r_k lies nearest to a training residual r_i − r_j.
+
+        Transduction, after Netanyahu et al. 2023. The references are training inputs, so their
+        differences are a sample of the training residuals.
+        """
+        references = self.references.flatten(1)
+        gram, dots = references @ references.T, inputs.flatten(1) @ references.T
+        basis = torch.eye(len(references), dtype=gram.dtype, device=gram.device)
+        # x − r_k − (r_i − r_j) = x − c·R, with one row c of coefficients for each (k, i, j).
+        k, i, j = basis[:, None, None], basis[None, :, None], basis[None, None, :]
+        coefficients = k + i - j
+        # i = j is no residual, and j = k cancels the reference, so that every k would tie.
+        useless = ((k + i) * j).sum(dim=-1) > 0
+        lengths = ((coefficients @ gram) * coefficients).sum(dim=-1).masked_fill(useless, torch.inf)
+        distances = lengths - 2 * torch.einsum("nr,kijr->nkij", dots, coefficients)  # less ‖x‖²
+        return distances.flatten(2).amin(dim=2).argmin(dim=1)
+
+    def folded(self) -> nn.Module:
+        """A copy with the first reference built into its first layer, at a plain network's cost."""
+        reference = self.references[:1]
+        pair_of_zero = torch.cat([reference, -reference], dim=self.axis)
+        return first_layer.fold(self.network, self.layer_name, pair_of_zero)
+
+    def _predict_with(self, references: Tensor, inputs: Tensor) -> Tensor:
+        return self.network(pair(inputs, references, axis=self.axis))
+
+    def _widened(self, network: nn.Module, generator: torch.Generator | None) -> nn.Module:
+        wide = copy.deepcopy(network)
+        first_layer.widen(wide.get_submodule(self.layer_name), generator)
+        return wide
+
+    def _check_can_anchor(self, network: nn.Module) -> None:
+        """[W, W] must keep the function. It does not if any other layer reads the input."""
+        inputs = self.references[:1]
+        expected = first_layer.run_once(network, inputs)
+        pairs = pair(inputs, inputs.flip(-1) / 2, axis=self.axis)
+        try:
+            found = first_layer.run_once(self._widened(network, None), pairs)
+            kept = _agree(found, expected)
+        except (RuntimeError, AssertionError, ValueError):
+            kept = False
+        if not kept:
+            raise InputError(
+                f"{type(network).__name__} cannot be anchored: its input must go straight into "
+                f"one ungrouped convolution or linear layer ({self.layer_name!r}) and nowhere "
+                "else. Move other uses of the input out of the network, or choose another."
+            )
+
+
+def pair(
+    inputs: Tensor, references: Tensor, masked: Tensor | None = None, *, axis: int = 1
+) -> Tensor:
+    """[r, x − r] along `axis`, or [0, x − r] for the examples where `masked` (N,) is true."""
+    references = references.to(inputs.dtype)
+    residuals = inputs - references
+    shown = torch.empty_like(residuals).copy_(references)  # One memory layout keeps `cat` fast.
+    if masked is not None:
+        shown.mul_(~masked.view(-1, *[1] * (inputs.ndim - 1)))
+    return torch.cat([shown, residuals], dim=axis)
+
+
+def _spread(outputs: Tensor) -> Tensor:
+    return outputs.sigmoid().std(dim=0).mean(dim=1)
+
+
+def _agree(found: Any, expected: Any) -> bool:
+    if isinstance(expected, dict):  # As torchvision's segmentation networks return.
+        return all(_agree(found[key], expected[key]) for key in expected)
+    if isinstance(expected, tuple | list):
+        return all(map(_agree, found, expected))
+    # Loose enough for TF32 convolutions.
+    tolerance = 0.02 * expected.abs().max() + 1e-6
+    return found.shape == expected.shape and bool((found - expected).abs().max() <= tolerance)

@@ -1,0 +1,160 @@
+"""Networks by name: ours for small images, any of timm's, or the user's own."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import timm
+import torch
+from timm.models.vision_transformer import VisionTransformer
+from torch import nn
+
+from shiftproof.core.errors import InputError, did_you_mean
+from shiftproof.data.geometry import Geometry
+from shiftproof.models import cifar_resnets
+from shiftproof.models.preprocessing import Preprocessing
+from shiftproof.models.small_cnn import small_cnn
+
+Builder = Callable[..., nn.Module]
+"""Builds the user's own network. It is given the number of classes, if it takes an argument."""
+
+
+def _small_vit(geometry: Geometry, classes: int) -> nn.Module:
+    return VisionTransformer(
+        img_size=(geometry.height, geometry.width),
+        patch_size=max(1, round(min(geometry.height, geometry.width) / 8)),
+        dynamic_img_pad=True,
+        in_chans=geometry.channels,
+        num_classes=classes,
+        embed_dim=192,
+        depth=6,
+        num_heads=3,
+        mlp_ratio=2,
+    )
+
+
+def _any_size(build: Callable[[int, int], nn.Module]) -> Callable[[Geometry, int], nn.Module]:
+    return lambda geometry, classes: build(geometry.channels, classes)
+
+
+OURS: dict[str, Callable[[Geometry, int], nn.Module]] = {
+    "small-cnn": _any_size(small_cnn),
+    "cifar-resnet18": _any_size(cifar_resnets.resnet18),
+    "cifar-preact-resnet18": _any_size(cifar_resnets.preact_resnet18),
+    "cifar-wrn-40-2": _any_size(cifar_resnets.wrn_40_2),
+    "small-vit": _small_vit,
+}
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Which network. A saved model keeps this, and builds its network again from it."""
+
+    source: Literal["shiftproof", "timm", "custom"]
+    name: str
+
+    @classmethod
+    def of(cls, model: str | Builder) -> "Architecture":
+        if isinstance(model, str):
+            return cls("shiftproof", model) if model in OURS else cls("timm", _timm_name(model))
+        if isinstance(model, nn.Module) or not callable(model):
+            raise InputError(
+                "model must be a name or a function that builds an nn.Module, because each run "
+                f"needs a fresh network; got a {type(model).__name__}. "
+                "Try model=lambda classes: MyNetwork(classes)."
+            )
+        return cls("custom", getattr(model, "__name__", type(model).__name__))
+
+    @property
+    def memory_format(self) -> torch.memory_format:
+        # Users' networks often call `.view`, which fails on channels-last tensors.
+        return torch.contiguous_format if self.source == "custom" else torch.channels_last
+
+    @property
+    def has_fixed_size(self) -> bool:
+        """Whether the network is built for one image size, as most transformers are."""
+        return self.source == "timm" and bool(self._timm_config().get("fixed_input_size"))
+
+    def published_preprocessing(self) -> Preprocessing:
+        """The preprocessing that timm lists for this network and its weights."""
+        config = timm.data.resolve_data_config(pretrained_cfg=self._timm_config())
+        channels, height, width = config["input_size"]
+        geometry = Geometry(channels, height, width, config["crop_pct"], config["interpolation"])
+        return Preprocessing(geometry, tuple(config["mean"]), tuple(config["std"]))
+
+    def build(
+        self,
+        geometry: Geometry,
+        classes: int,
+        *,
+        pretrained: bool = False,
+        builder: Builder | None = None,
+    ) -> nn.Module:
+        """A new network. Its random weights come from PyTorch's global generator."""
+        if self.source == "timm":
+            return self._build_timm(geometry, classes, pretrained)
+        if self.source == "shiftproof":
+            return OURS[self.name](geometry, classes)
+        assert builder is not None
+        return _build_custom(builder, classes)
+
+    def _build_timm(self, geometry: Geometry, classes: int, pretrained: bool) -> nn.Module:
+        options: dict[str, Any] = {"num_classes": classes, "in_chans": geometry.channels}
+        size = (geometry.height, geometry.width)
+        if self.has_fixed_size and size != tuple(self._timm_config()["input_size"][1:]):
+            options["img_size"] = size if size[0] != size[1] else size[0]
+        try:
+            return timm.create_model(_timm_name(self.name), pretrained=pretrained, **options)
+        except Exception as error:  # The hub's client and timm's networks raise many kinds.
+            if pretrained:
+                raise InputError(
+                    f"The pretrained weights of {self.name} could not be loaded ({error}). "
+                    "Check the name, --size and the connection to huggingface.co."
+                ) from error
+            raise InputError(
+                f"{self.name} cannot be built for {size[0]} × {size[1]} px ({error}). "
+                "Choose another --size or --model."
+            ) from error
+
+    def _timm_config(self) -> dict[str, Any]:
+        config = timm.get_pretrained_cfg(self.name)
+        return config.to_dict() if config else {}
+
+
+def _timm_name(name: str) -> str:
+    """The name in timm's registry. A hub address is no name: a model file may not fetch one."""
+    name = name.removeprefix("timm/")
+    if not timm.is_model(name):
+        hint = did_you_mean(name, [*OURS, *timm.list_models()])
+        raise InputError(
+            f"Unknown model {name!r}{hint}. Give a timm name, or one of {', '.join(OURS)}."
+        )
+    try:
+        timm.get_pretrained_cfg(name)
+    except RuntimeError as error:
+        known = timm.list_pretrained(name.partition(".")[0] + ".*")
+        raise InputError(
+            f"Unknown weights {name!r}{did_you_mean(name, known)}. Drop the part after the dot "
+            "to get timm's default."
+        ) from error
+    return name
+
+
+def _build_custom(builder: Builder, classes: int) -> nn.Module:
+    parameters = inspect.signature(builder).parameters
+    if any(
+        p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+        for p in parameters.values()
+    ):
+        network = builder(classes)
+    elif any(p.name == "num_classes" or p.kind is p.VAR_KEYWORD for p in parameters.values()):
+        network = builder(num_classes=classes)
+    else:
+        network = builder()
+    if not isinstance(network, nn.Module):
+        raise InputError(
+            f"The function that builds the model returned a {type(network).__name__}. "
+            "It must return an nn.Module."
+        )
+    return network

@@ -1,0 +1,82 @@
+"""The model that users get: images in, calibrated log-probabilities out."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torchvision.transforms.v2.functional import rgb_to_grayscale, to_pil_image
+
+from shiftproof.core.errors import InputError
+from shiftproof.models.architectures import Architecture
+from shiftproof.models.preprocessing import Normalise, Preprocessing
+
+
+def pool(logits: Tensor, temperature: float = 1.0) -> Tensor:
+    """Members' logits (M, N, K) to the log of their mean probability (N, K), at a temperature."""
+    mixture = logits.log_softmax(dim=-1).logsumexp(dim=0) - math.log(len(logits))
+    return (mixture / temperature).log_softmax(dim=-1)
+
+
+class Classifier(nn.Module):
+    """Float images (N, C, H, W) in [0, 1] to calibrated log-probabilities (N, classes).
+
+    Attributes:
+        classes: The class names, in the order of the outputs.
+        input_shape: (C, H, W). Grey and colour are converted into each other.
+    """
+
+    def __init__(
+        self,
+        members: nn.ModuleList,
+        architecture: Architecture,
+        preprocessing: Preprocessing,
+        classes: tuple[str, ...],
+        temperature: float = 1.0,
+    ) -> None:
+        super().__init__()
+        self.members = members
+        self.normalise = Normalise(preprocessing)
+        self.architecture = architecture
+        self.preprocessing = preprocessing
+        self.classes = classes
+        self.temperature = temperature
+        geometry = preprocessing.geometry
+        self.input_shape = (geometry.channels, geometry.height, geometry.width)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return pool(self.member_logits(images), self.temperature)
+
+    def prepare(self, *images: Tensor) -> Tensor:
+        """uint8 images (C, H, W) of any size to one input batch, resized as in training."""
+        geometry = self.preprocessing.geometry
+        fitted = np.stack([geometry.fit(to_pil_image(image)) for image in images])
+        return torch.from_numpy(fitted).to(self.normalise.mean.device) / 255
+
+    def member_logits(self, images: Tensor) -> Tensor:
+        """(M, N, classes), before pooling and temperature."""
+        inputs = self.network_inputs(images)
+        return torch.stack([member(inputs) for member in self.members])
+
+    def network_inputs(self, images: Tensor) -> Tensor:
+        channels, height, width = self.input_shape
+        if images.ndim != 4 or images.shape[1] not in (1, 3) or images.shape[2:] != (height, width):
+            raise InputError(
+                f"This model takes images of shape (N, {channels}, {height}, {width}), got "
+                f"{tuple(images.shape)}. `model.prepare(image)` resizes an image for it."
+            )
+        if images.shape[1] > channels:
+            images = rgb_to_grayscale(images)
+        return self.normalise(images).to(memory_format=self.memory_format(images.device))
+
+    def memory_format(self, device: torch.device) -> torch.memory_format:
+        # MPS gains nothing from channels-last.
+        return torch.contiguous_format if device.type == "mps" else self.architecture.memory_format
+
+    def place(self, device: torch.device) -> "Classifier":
+        """Move to `device`, in the memory layout that is fastest there."""
+        self.to(device)
+        for module in self.modules():
+            if isinstance(module, nn.Conv2d):
+                module.weight.data = module.weight.to(memory_format=self.memory_format(device))
+        return self

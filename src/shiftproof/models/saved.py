@@ -1,0 +1,135 @@
+"""The model folder: `model.safetensors` and `model.json`. Loading runs no code from it."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from shiftproof.core import files
+from shiftproof.core.errors import InputError
+from shiftproof.core.seeds import global_seed
+from shiftproof.core.version import __version__
+from shiftproof.data.geometry import Geometry
+from shiftproof.models.anchoring.network import AnchoredNetwork, Prediction
+from shiftproof.models.architectures import Architecture, Builder
+from shiftproof.models.classifier import Classifier
+from shiftproof.models.preprocessing import Preprocessing
+
+FORMAT = 1
+DESCRIPTION = "model.json"
+WEIGHTS = "model.safetensors"
+
+
+def versions() -> dict[str, str]:
+    return {"shiftproof": __version__, "torch": str(torch.__version__), "timm": timm.__version__}
+
+
+def save(model: Classifier, folder: Path, training: Mapping[str, Any]) -> None:
+    """Write a new model folder. `training` says how the model was made, and is only kept."""
+    first = model.members[0]
+    preprocessing = model.preprocessing
+    description = {
+        "format": FORMAT,
+        "architecture": asdict(model.architecture),
+        "members": len(model.members),
+        "anchoring": asdict(first.prediction) if isinstance(first, AnchoredNetwork) else None,
+        "classes": model.classes,
+        "preprocessing": asdict(preprocessing.geometry)
+        | {"mean": preprocessing.mean, "std": preprocessing.std},
+        "temperature": model.temperature,
+        "thresholds": {},
+        **training,
+        "versions": versions(),
+    }
+    with files.new_folder(folder) as partial:
+        files.write_tensors(partial / WEIGHTS, model.members.state_dict(), FORMAT)
+        files.write_json(partial / DESCRIPTION, description)
+
+
+def copy(source: Path, folder: Path) -> None:
+    with files.new_folder(folder) as partial:
+        for name in (WEIGHTS, DESCRIPTION):
+            shutil.copyfile(source / name, partial / name)
+
+
+def load(path: str | os.PathLike[str], build: Builder | None = None) -> Classifier:
+    """Open a saved model on the CPU, in eval mode.
+
+    Args:
+        path: A model folder.
+        build: For a network of your own, the function that was given as `model` in training.
+
+    Returns:
+        A module from float images (N, C, H, W) in [0, 1], at the model's size, to calibrated
+        log-probabilities (N, classes). It has `.classes`, `.input_shape` and `.prepare`.
+    """
+    model = load_as_trained(Path(path), build)
+    for index, member in enumerate(model.members):
+        if isinstance(member, AnchoredNetwork) and member.prediction.predict == "one":
+            model.members[index] = member.folded()
+    return model.place(torch.device("cpu")).eval()
+
+
+def load_as_trained(folder: Path, build: Builder | None) -> Classifier:
+    """Open a saved model with its anchored members unfolded."""
+    description = describe(folder)
+    state = files.read_tensors(folder / WEIGHTS)
+    # Building draws weights, which must not move the caller's own draws.
+    with files.expecting_our_format(folder / DESCRIPTION), global_seed(0):
+        model = _build(description, state, build, folder)
+    try:
+        model.members.load_state_dict(state)
+    except RuntimeError as error:
+        if model.architecture.source != "custom":
+            raise files.damaged(folder / WEIGHTS, f"it does not fit {DESCRIPTION}") from error
+        raise InputError(
+            f"{folder}: its weights do not fit the network from `build`. "
+            "Pass the function that it was trained with."
+        ) from error
+    return model.place(torch.device("cpu")).eval()
+
+
+def describe(folder: Path) -> dict[str, Any]:
+    """The content of a model's `model.json`."""
+    if not (folder / DESCRIPTION).is_file():
+        found = sorted(folder.glob(f"runs/*/*/model/{DESCRIPTION}"))
+        example = f", such as {found[0].parent}" if found else ""
+        cause = f"holds no {DESCRIPTION}" if folder.exists() else "does not exist"
+        raise InputError(f"{folder}: {cause}. Give the folder of a saved model{example}.")
+    return files.read_json(folder / DESCRIPTION, FORMAT)
+
+
+def _build(
+    description: Mapping[str, Any], state: Mapping[str, Tensor], build: Builder | None, folder: Path
+) -> Classifier:
+    architecture = Architecture(**description["architecture"])
+    if architecture.source not in ("shiftproof", "timm") and build is None:
+        raise InputError(
+            f"{folder}: holds the weights of your own network ({architecture.name}), but not its "
+            "code. From Python, pass the function that builds it as `build`."
+        )
+    layout = dict(description["preprocessing"])
+    mean, std = tuple(layout.pop("mean")), tuple(layout.pop("std"))
+    geometry = Geometry(**layout)
+    classes = tuple(description["classes"])
+    temperature = float(description["temperature"])
+    if not 0 < temperature < torch.inf or not len(mean) == len(std) == geometry.channels:
+        raise ValueError("its temperature or normalisation is impossible")
+    if description["members"] != len({key.partition(".")[0] for key in state}):
+        raise ValueError("its two files disagree on the number of members")
+
+    members = nn.ModuleList()
+    for index in range(description["members"]):
+        network = architecture.build(geometry, len(classes), builder=build)
+        if description["anchoring"] is not None:
+            references = state[f"{index}.references"].clone()
+            network = AnchoredNetwork(network, references, Prediction(**description["anchoring"]))
+        members.append(network)
+    preprocessing = Preprocessing(geometry, mean, std)
+    return Classifier(members, architecture, preprocessing, classes, temperature)

@@ -1,0 +1,43 @@
+"""A small residual CNN that learns fast on a CPU."""
+
+from torch import Tensor, nn
+
+
+def small_cnn(channels: int, classes: int) -> nn.Module:
+    """Seven convolutions: a narrow stem, then three stages that each halve the image."""
+    return nn.Sequential(
+        _unit(channels, 16),
+        *_stage(16, 48),
+        *_stage(48, 96),
+        *_stage(96, 192),
+        nn.AdaptiveMaxPool2d(1),
+        nn.Flatten(),
+        _Scale(),
+        nn.Linear(192, classes),
+    )
+
+
+def _stage(inputs: int, outputs: int) -> list[nn.Module]:
+    return [_unit(inputs, outputs, pool=True), _Residual(*_unit(outputs, outputs))]
+
+
+def _unit(inputs: int, outputs: int, *, pool: bool = False) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 3, padding=1, bias=False),
+        # Pooling first leaves the norm and the activation a quarter of the values.
+        nn.MaxPool2d(2, ceil_mode=True) if pool else nn.Identity(),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+class _Residual(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + super().forward(x)
+
+
+class _Scale(nn.Module):
+    """Maxima are large. Shrinking them lets the last layer bear the high learning rate."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x / 8

@@ -1,0 +1,43 @@
+"""The command line that repeats a study."""
+
+import os
+from collections.abc import Mapping
+
+from shiftproof.study.settings import SetOptions, TrainingOptions, flag
+from shiftproof.study.setup import Setup
+
+
+def training_flags(options: TrainingOptions, setup: Setup) -> list[str]:
+    """What was given, and the defaults that another device would choose otherwise."""
+    chosen = {
+        "model": options.model or setup.blueprint.architecture.name,
+        "pretrained": options.pretrained or None,
+        "epochs": setup.recipe.epochs,
+        "batch_size": setup.recipe.batch_size,
+    }
+    return flags(**vars(options) | chosen)
+
+
+def set_flags(options: SetOptions) -> list[str]:
+    return flags(**vars(options))
+
+
+def flags(**options: object) -> list[str]:
+    """Options as words on the command line. Those that are None are left out."""
+    words: list[str] = []
+    for name, value in options.items():
+        if isinstance(value, bool):
+            words.append(flag(name if value else f"no_{name}"))
+        elif isinstance(value, Mapping):
+            for key, data in value.items():
+                words += [flag(name), f"{key}={word(data)}"]
+        elif value is not None:
+            words += [flag(name), word(value)]
+    return words
+
+
+def word(value: object) -> str:
+    """What only Python can pass, a data set or a function, stands as its name in brackets."""
+    if isinstance(value, str | int | float | os.PathLike):
+        return str(value)
+    return f"<{getattr(value, '__name__', type(value).__name__)}>"

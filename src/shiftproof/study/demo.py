@@ -1,0 +1,25 @@
+"""A whole comparison, offline, on the part of Fashion-MNIST that ships with the package."""
+
+from typing import Any
+
+from shiftproof.data.demo import FOLDER
+from shiftproof.study.compare import compare
+from shiftproof.study.settings import StrPath
+
+
+def demo(out: StrPath = "shiftproof-demo", *, progress: bool = True) -> dict[str, Any]:
+    """Compare the default methods on nine kinds of clothing, with bags as anomalies.
+
+    Returns:
+        The content of `results.json`.
+    """
+    return compare(
+        FOLDER / "train.npz",
+        test=FOLDER / "test.npz",
+        anomaly={"bags": FOLDER / "bags.npz"},
+        model="small-cnn",
+        epochs=5,
+        corrupted_images=400,
+        out=out,
+        progress=progress,
+    )

@@ -1,0 +1,142 @@
+"""A study on disk. Whatever is there is complete, so a stopped study goes on from it.
+
+study.json                  the settings, and fingerprints of the data
+results.json, report.html   made from the rest, at any time
+sets/                       each labelled set's labels, units, groups and file names
+pictures/                   what the report shows
+runs/METHOD/seed-N/         model/, run.json (written last) and logits/
+"""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+from torch import Tensor
+
+from shiftproof.core import files
+from shiftproof.core.errors import InputError
+from shiftproof.core.text import file_name
+from shiftproof.study.verdict import Truth
+
+FORMAT = 1
+_LOCK = ".lock"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model"
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.path / "run.json").is_file()
+
+    def clear(self) -> None:
+        """Remove what an unfinished attempt left."""
+        shutil.rmtree(self.path, ignore_errors=True)
+
+    def write_record(self, record: Mapping[str, Any]) -> None:
+        files.write_json(self.path / "run.json", {"format": FORMAT, **record})
+
+    def read_record(self) -> dict[str, Any]:
+        record = files.read_json(self.path / "run.json", FORMAT)
+        del record["format"]
+        return record
+
+    def has_logits(self, set_name: str) -> bool:
+        return self._logits(set_name).is_file()
+
+    def write_logits(self, set_name: str, logits: Tensor) -> None:
+        files.write_tensors(self._logits(set_name), {"logits": logits}, FORMAT)
+
+    def read_logits(self, set_name: str) -> Tensor:
+        """(members, images, classes)."""
+        return files.read_tensors(self._logits(set_name))["logits"]
+
+    def _logits(self, set_name: str) -> Path:
+        return self.path / "logits" / f"{_set_path(set_name)}.safetensors"
+
+
+class StudyFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.manifest = path / "study.json"
+        self.results = path / "results.json"
+        self.report = path / "report.html"
+
+    def run(self, method: str, seed: int) -> RunFolder:
+        return RunFolder(self.path / "runs" / file_name(method) / f"seed-{seed}")
+
+    def finished_runs(self, method: str) -> list[RunFolder]:
+        records = self.run(method, 0).path.parent.glob("seed-*/run.json")
+        seeds = sorted(int(record.parent.name.removeprefix("seed-")) for record in records)
+        return [self.run(method, seed) for seed in seeds]
+
+    def all_finished_runs(self, manifest: Mapping[str, Any]) -> list[RunFolder]:
+        return [run for entry in manifest["methods"] for run in self.finished_runs(entry["method"])]
+
+    def picture(self, set_name: str, index: int) -> str:
+        """The place of one image's picture, relative to the study."""
+        return f"pictures/{_set_path(set_name)}/{index}.png"
+
+    def read_manifest(self) -> dict[str, Any] | None:
+        """None for a folder that is absent or empty. Refuses one that holds other work."""
+        if self.manifest.is_file():
+            return files.read_json(self.manifest, FORMAT)
+        files.check_free(self.path, ignoring=(_LOCK, files.partial_name(self.manifest).name))
+        return None
+
+    def write_manifest(self, manifest: Mapping[str, Any]) -> None:
+        files.write_json(self.manifest, {"format": FORMAT, **manifest})
+
+    def write_truth(self, set_name: str, truth: Truth, names: tuple[str, ...]) -> None:
+        content = {
+            "format": FORMAT,
+            "names": names,
+            "labels": truth.labels.tolist(),
+            "units": truth.units.tolist(),
+            "groups": None if truth.groups is None else truth.groups.tolist(),
+            "group_names": truth.group_names,
+        }
+        files.write_json(self._truth(set_name), content)
+
+    def read_truth(self, set_name: str) -> tuple[Truth, list[str]]:
+        """A labelled set's truth, and its images' names."""
+        content = files.read_json(self._truth(set_name), FORMAT)
+        groups = None if content["groups"] is None else np.array(content["groups"])
+        labels, units = np.array(content["labels"]), np.array(content["units"])
+        return Truth(labels, units, groups, tuple(content["group_names"])), content["names"]
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other commands out. The lock ends with the process, however that ends."""
+        lock = filelock.FileLock(self.path / _LOCK, timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(
+                f"{self.path}: another command is working there. Wait for it, or choose another "
+                "--out."
+            ) from None
+        except OSError as error:
+            raise files.unwritable(self.path, error.strerror) from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _truth(self, set_name: str) -> Path:
+        return self.path / "sets" / f"{_set_path(set_name)}.json"
+
+
+def _set_path(set_name: str) -> str:
+    return "/".join(map(file_name, set_name.split("/", 1)))

@@ -1,0 +1,180 @@
+"""From a study's saved logits to `results.json` and the report. Needs no model and no image."""
+
+import shlex
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import torch
+
+from shiftproof.core import files
+from shiftproof.evaluation import figures
+from shiftproof.methods.catalogue import BASELINE
+from shiftproof.methods.spec import parse_spec
+from shiftproof.report.page import render
+from shiftproof.study import command
+from shiftproof.study.folder import FORMAT, RunFolder, StudyFolder
+from shiftproof.study.manifest import Manifest
+from shiftproof.study.sets import ANOMALY, CORRUPTED, SHIFT, TEST, cell_name, cells
+from shiftproof.study.verdict import Criteria, Outcome, Truth, judge
+
+Results = dict[str, Any]
+
+_COSTS = ("total_seconds", "predict_seconds", "parameters", "model_bytes")
+_METRICS = ("accuracy", "nll", "ece", "auroc", "fpr95")
+
+
+def publish(folder: StudyFolder, manifest: Manifest, criteria: Criteria) -> Results:
+    """Write `results.json` and the report, and return the results."""
+    results = _assemble(folder, manifest, criteria)
+    files.write_json(folder.results, results)
+    write_page(folder, results)
+    return results
+
+
+def write_page(folder: StudyFolder, results: Results) -> None:
+    files.write_bytes(folder.report, render(results, folder.path).encode(errors="replace"))
+
+
+def _assemble(folder: StudyFolder, manifest: Manifest, criteria: Criteria) -> Results:
+    scorer = _Scorer(folder, manifest)
+    runs, methods, correct = [], [], []
+    for entry in manifest["methods"]:
+        scored = [scorer.score(run) for run in folder.finished_runs(entry["method"])]
+        if scored:
+            runs += [run for run, _ in scored]
+            correct += [by_set for _, by_set in scored]
+            methods.append(_summarise(entry, [run for run, _ in scored]))
+
+    if manifest["kind"] == "evaluation":
+        words = manifest["command"]
+        verdict = {"verdict": None, "recommendation": _describe_only_run(runs[0])}
+    else:
+        seeds = 1 + max(run["seed"] for run in runs + manifest["failed_runs"])
+        listed = [entry["method"] for entry in manifest["methods"]]
+        changed = {k: v for k, v in asdict(criteria).items() if v != getattr(Criteria(), k)}
+        words = manifest["command"] + command.flags(
+            methods=",".join(listed), seeds=seeds, **changed
+        )
+        outcomes = list(map(_outcome, runs, correct))
+        baseline = BASELINE if BASELINE in listed else listed[0]
+        verdict = judge(outcomes, scorer.truths, baseline=baseline, criteria=criteria)
+    return {
+        "format": FORMAT,
+        **{key: manifest[key] for key in ("kind", "versions", "classes", "setup")},
+        "command": shlex.join([*words, "--out", str(folder.path)]),
+        **verdict,
+        "methods": methods,
+        "missing_controls": _missing_controls(manifest["methods"]),
+        "failed_runs": manifest["failed_runs"],
+        "warnings": manifest["warnings"],
+        "corruption_pictures": scorer.corruption_pictures(),
+        "runs": runs,
+    }
+
+
+class _Scorer:
+    def __init__(self, folder: StudyFolder, manifest: Manifest) -> None:
+        self.folder = folder
+        self.set_names = list(manifest["sets"])
+        self.cells = cells(manifest["setup"]["corruptions"])
+        self.truths: dict[str, Truth] = {}
+        self.image_names: dict[str, list[str]] = {}
+        for name in self.set_names:
+            if not name.startswith(ANOMALY):
+                self.truths[name], self.image_names[name] = folder.read_truth(name)
+
+    def score(self, run: RunFolder) -> tuple[dict[str, Any], dict[str, Any]]:
+        """A run's entry in the results, and which images of each labelled set it got right."""
+        record = run.read_record()
+        temperature = record["temperature"]
+        sets, correct = {}, {}
+        for name in self.set_names:
+            if name in self.truths:
+                scored = self._score_labelled(run, name, temperature)
+                sets[name], correct[name] = scored.figures, scored.correct.numpy()
+            else:
+                normal, anomalous = run.read_logits(TEST), run.read_logits(name)
+                sets[name] = figures.score_anomalies(normal, anomalous, temperature)
+        model = run.model.relative_to(self.folder.path).as_posix()
+        return {**record, "model": model, "sets": sets}, correct
+
+    def corruption_pictures(self) -> dict[str, Any] | None:
+        pictures: dict[str, Any] = {"clean": self.folder.picture(CORRUPTED, 0)}
+        for name, severity in self.cells:
+            picture = self.folder.picture(cell_name(name, severity), 0)
+            pictures.setdefault(name, {})[str(severity)] = picture
+        return pictures if self.cells else None
+
+    def _score_labelled(self, run: RunFolder, name: str, temperature: float) -> figures.Scored:
+        labels = torch.from_numpy(self.truths[name].labels)
+        if name == CORRUPTED:
+            each = (run.read_logits(cell_name(*cell)) for cell in self.cells)
+            return figures.score_corrupted(self.cells, each, temperature, labels)
+        logits = run.read_logits(name)
+        scored = figures.score_labelled(logits, temperature, labels)
+        mistakes = figures.confident_mistakes(logits, temperature, labels)
+        for mistake in mistakes:
+            mistake["name"] = self.image_names[name][mistake["index"]]
+            mistake["picture"] = self.folder.picture(name, mistake["index"])
+        return figures.Scored(scored.figures | {"mistakes": mistakes}, scored.correct)
+
+
+def _summarise(entry: Mapping[str, Any], runs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """One method's means and standard deviations over its seeds."""
+    return {
+        "method": entry["method"],
+        "summary": entry["summary"],
+        "seeds": len(runs),
+        **{cost: _spread([run[cost] for run in runs])["mean"] for cost in _COSTS},
+        "sets": {
+            name: {
+                metric: _spread([run["sets"][name][metric] for run in runs])
+                for metric in _METRICS
+                if metric in first
+            }
+            for name, first in runs[0]["sets"].items()
+        },
+    }
+
+
+def _spread(values: Sequence[Any]) -> dict[str, float | None]:
+    if None in values:
+        return {"mean": None, "std": None}
+    std = statistics.stdev(values) if len(values) > 1 else None
+    return {"mean": statistics.fmean(values), "std": std}
+
+
+def _outcome(run: Mapping[str, Any], correct: Mapping[str, Any]) -> Outcome:
+    return Outcome(
+        method=run["method"],
+        seed=run["seed"],
+        model=run["model"],
+        total_seconds=run["total_seconds"],
+        validation_accuracy=run["validation"]["accuracy"],
+        validation_nll=run["validation"]["nll"],
+        correct=correct,
+    )
+
+
+def _missing_controls(entries: Sequence[Mapping[str, Any]]) -> list[dict[str, str]]:
+    wanted = {entry["method"]: entry["control"] for entry in entries if entry.get("control")}
+    present = [parse_spec(entry["method"]) for entry in entries] if wanted else []
+    return [
+        {"method": method, "control": control}
+        for method, control in wanted.items()
+        if parse_spec(control) not in present
+    ]
+
+
+def _describe_only_run(run: Mapping[str, Any]) -> dict[str, Any]:
+    places = {TEST: "of the test images", CORRUPTED: "of their corrupted copies"}
+    shares = [
+        f"{found['accuracy']:.1%} {places.get(name, f'of “{name.removeprefix(SHIFT)}”')}"
+        for name, found in run["sets"].items()
+        if "accuracy" in found
+    ]
+    listed = f"{', '.join(shares[:-1])} and {shares[-1]}" if len(shares) > 1 else shares[0]
+    reason = f"This model is right on {listed}."
+    return {"method": run["method"], "clear": False, "reason": reason, "model": run["model"]}

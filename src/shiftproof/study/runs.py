@@ -1,0 +1,176 @@
+"""One run: plan, build, fit, finish, calibrate."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import nn
+
+from shiftproof.core.batch import Step
+from shiftproof.core.errors import InputError
+from shiftproof.core.seams import BatchTransform, Observer
+from shiftproof.data.batches import Examples
+from shiftproof.data.image_set import ImageSet
+from shiftproof.evaluation.figures import score_labelled
+from shiftproof.evaluation.logits import compute_logits, seconds_per_image
+from shiftproof.evaluation.temperature import fit_temperature
+from shiftproof.methods.base import Run
+from shiftproof.methods.joining import JoinedParts
+from shiftproof.methods.spec import Spec
+from shiftproof.models.classifier import Classifier, pool
+from shiftproof.study.progress import Progress
+from shiftproof.study.setup import Setup
+from shiftproof.training.loop import DivergenceError, Effort, fit
+from shiftproof.training.plain import ShiftAndFlip, ToNetworkInputs
+from shiftproof.training.recipe import Recipe
+
+_TRIAL_STEPS = 4
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A calibrated model, how it was made (for `model.json`), and its record (for the results)."""
+
+    model: Classifier
+    provenance: dict[str, Any]
+    record: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    run_seconds: float
+    seconds_per_image: float
+
+
+def train_run(setup: Setup, spec: Spec, seed: int, progress: Progress, seconds: float) -> Trained:
+    """Train one method with one seed. `seconds` is the estimate that progress goes by."""
+    started = time.perf_counter()
+    attempt = _Attempt(setup, spec, seed)
+    validation = setup.splits.validation
+    history = _History(attempt.model, validation)
+    with progress.task(f"Training {spec.text}, seed {seed}", 1, seconds) as advance:
+        examples = attempt.parts.plan(setup.examples)
+        ticker = _OnStep(lambda step: advance(1 / step.total))
+        effort = attempt.fit(examples, attempt.recipe, [history, ticker])
+        attempt.parts.finish(attempt.model.members)
+        figures = _calibrate(attempt.model, validation)
+    record = {
+        "method": spec.text,
+        "seed": seed,
+        "train_seconds": effort.seconds,
+        "total_seconds": time.perf_counter() - started,
+        "steps": effort.steps,
+        "validation": figures,
+        "history": history.epochs,
+    }
+    progress.note(
+        f"{spec.text}, seed {seed}: {figures['accuracy']:.1%} on validation images; "
+        f"{progress.time_left()}"
+    )
+    provenance = {
+        "method": spec.text,
+        "summary": spec.summary,
+        "settings": spec.settings,
+        "seed": seed,
+        "pretrained": setup.blueprint.pretrained,
+        "recipe": asdict(attempt.recipe),
+    }
+    return Trained(attempt.model, provenance, record)
+
+
+def try_out(setup: Setup, spec: Spec) -> Estimate:
+    """A few steps with a throwaway model: what cannot work fails now, and the rest is timed."""
+    attempt = _Attempt(setup, spec, seed=0)
+    examples, recipe = setup.examples, attempt.recipe
+    batch_size = min(recipe.batch_size, len(examples))
+    visits = torch.arange(_TRIAL_STEPS * batch_size) % len(examples)
+    few = replace(examples, indices=visits, weights=examples.weights[visits])
+    moments: list[float] = []
+
+    def clock(_: Step) -> None:
+        setup.hardware.synchronize()
+        moments.append(time.perf_counter())
+
+    try:
+        # No learning: a rate that diverges is the failure of a run, not of the study.
+        attempt.fit(few, replace(recipe, epochs=1, batch_size=batch_size, lr=0.0), [_OnStep(clock)])
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            f"{spec.text} does not fit in the device's memory. Lower --batch-size or --size."
+        ) from error
+    per_step = min(later - earlier for earlier, later in pairwise(moments))
+    validation = setup.splits.validation.images
+    per_image = seconds_per_image(attempt.model, validation)
+    per_epoch = per_step * examples.steps_per_epoch(batch_size) + per_image * len(validation)
+    return Estimate(per_epoch * recipe.epochs, per_image)
+
+
+class _Attempt:
+    """A method's parts and new networks, for one seed."""
+
+    def __init__(self, setup: Setup, spec: Spec, seed: int) -> None:
+        self.seed, self.hardware = seed, setup.hardware
+        self.recipe = replace(
+            setup.recipe, epochs=spec.epochs or setup.recipe.epochs, lr=spec.lr or setup.recipe.lr
+        )
+        self.model = setup.empty_classifier()
+        device = setup.hardware.device
+        run = Run(
+            seed=seed,
+            examples=setup.examples,
+            to_inputs=self.model.network_inputs,
+            device=device,
+            pretrained=setup.blueprint.pretrained,
+        )
+        self.parts = JoinedParts(spec, run)
+        for member in range(spec.networks):
+            network = setup.blueprint.network(seed, member).to(device)
+            self.model.members.append(self.parts.wrap(network, member))
+        self.model.place(device)
+
+    def fit(self, examples: Examples, recipe: Recipe, observers: Sequence[Observer]) -> Effort:
+        seams = self.parts.seams
+        plain: list[BatchTransform] = [
+            ShiftAndFlip(recipe.shift, recipe.flip),
+            ToNetworkInputs(self.model.network_inputs),
+        ]
+        seams = replace(
+            seams, transforms=[*plain, *seams.transforms], observers=[*seams.observers, *observers]
+        )
+        return fit(
+            self.model.members, examples, recipe, seams, seed=self.seed, hardware=self.hardware
+        )
+
+
+def _calibrate(model: Classifier, validation: ImageSet) -> dict[str, float]:
+    """Set the model's temperature, and return its validation figures."""
+    assert validation.labels is not None
+    logits = compute_logits(model, validation.images)
+    if not logits.isfinite().all():
+        raise DivergenceError("the trained model's outputs are not finite; try a lower lr")
+    model.temperature = fit_temperature(logits, validation.labels)
+    figures = score_labelled(logits, model.temperature, validation.labels).figures
+    return {"accuracy": figures["accuracy"], "nll": figures["nll"]}
+
+
+class _History(Observer):
+    def __init__(self, model: Classifier, validation: ImageSet) -> None:
+        self.model, self.validation = model, validation
+        self.epochs: list[dict[str, float]] = []
+
+    def after_epoch(self, members: nn.ModuleList, epoch: int, loss: float) -> None:
+        assert self.validation.labels is not None
+        predicted = pool(compute_logits(self.model, self.validation.images)).argmax(dim=1)
+        accuracy = predicted.eq(self.validation.labels).double().mean().item()
+        self.epochs.append({"epoch": epoch + 1, "loss": loss, "validation_accuracy": accuracy})
+
+
+class _OnStep(Observer):
+    def __init__(self, callback: Callable[[Step], None]) -> None:
+        self.callback = callback
+
+    def after_step(self, members: nn.ModuleList, step: Step) -> None:
+        self.callback(step)

@@ -1,0 +1,92 @@
+"""What the user asked for, checked before any work starts."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from pathlib import Path
+
+from shiftproof.core.errors import InputError, did_you_mean
+from shiftproof.data.sources import Data
+from shiftproof.models.architectures import Builder
+
+StrPath = str | os.PathLike[str]
+_CORRUPTION_MODES = ("none", "quick", "all")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingOptions:
+    """None leaves a choice to `defaults`."""
+
+    model: str | Builder | None = None
+    pretrained: bool = False
+    size: int | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    lr: float | None = None
+    weight_decay: float | None = None
+    flip: bool | None = None
+    limit: int | None = None
+    device: str | None = None
+    precision: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, least in (("size", 8), ("epochs", 1), ("batch_size", 2), ("limit", 2)):
+            check_whole(name, getattr(self, name), least)
+        if self.lr is not None and not (isinstance(self.lr, Real) and 0 < self.lr < math.inf):
+            raise InputError(f"--lr must be above 0 and finite, got {self.lr!r}.")
+        decay = self.weight_decay
+        if decay is not None and not (isinstance(decay, Real) and 0 <= decay < math.inf):
+            raise InputError(f"--weight-decay must be at least 0 and finite, got {decay!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetOptions:
+    """What to measure on."""
+
+    test: Data | None = None
+    shift: Mapping[str, Data] = field(default_factory=dict)
+    anomaly: Mapping[str, Data] = field(default_factory=dict)
+    corruptions: str = "quick"
+    corrupted_images: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.corruptions not in _CORRUPTION_MODES:
+            raise InputError(
+                f"--corruptions must be none, quick or all; got {self.corruptions!r}"
+                f"{did_you_mean(str(self.corruptions), _CORRUPTION_MODES)}."
+            )
+        check_whole("corrupted_images", self.corrupted_images, 1)
+        for kind, sets in (("shift", self.shift), ("anomaly", self.anomaly)):
+            if not isinstance(sets, Mapping) or not all(isinstance(n, str) and n for n in sets):
+                raise InputError(
+                    f'{kind} must give each set a name, as in {kind}={{"night": "data/night"}}.'
+                )
+
+    def all_data(self) -> list[Data | None]:
+        return [self.test, *self.shift.values(), *self.anomaly.values()]
+
+
+def check_outside(out: Path, inputs: Iterable[Data | None]) -> None:
+    """Refuse to write inside a folder of images: the next read would take it for a class."""
+    for data in inputs:
+        is_folder = isinstance(data, str | os.PathLike) and Path(data).is_dir()
+        if is_folder and out.resolve().is_relative_to(Path(str(data)).resolve()):
+            raise InputError(f"{out}: lies inside the data in {data}. Choose an --out outside it.")
+
+
+def optional_path(path: StrPath | None) -> Path | None:
+    return None if path is None else Path(path).expanduser()
+
+
+def check_whole(name: str, value: object, least: int) -> None:
+    if value is None:
+        return
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise InputError(f"{flag(name)} must be a whole number from {least} up, got {value!r}.")
+
+
+def flag(name: str) -> str:
+    """An argument's name on the command line."""
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,96 @@
+"""Train one model."""
+
+from pathlib import Path
+
+from shiftproof.core.errors import InputError, collected_warnings
+from shiftproof.core.files import check_free
+from shiftproof.core.text import duration
+from shiftproof.data.sources import Data, open_data
+from shiftproof.data.splits import warn_of_leaks
+from shiftproof.methods.catalogue import BASELINE
+from shiftproof.methods.spec import parse_specs
+from shiftproof.models import saved
+from shiftproof.models.architectures import Builder
+from shiftproof.study.progress import Progress
+from shiftproof.study.runs import train_run, try_out
+from shiftproof.study.settings import (
+    StrPath,
+    TrainingOptions,
+    check_outside,
+    check_whole,
+    optional_path,
+)
+from shiftproof.study.setup import prepare
+from shiftproof.training.loop import DivergenceError
+
+
+def train(
+    data: Data,
+    *,
+    out: StrPath,
+    method: str = BASELINE,
+    seed: int = 0,
+    model: str | Builder | None = None,
+    pretrained: bool = False,
+    size: int | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    lr: float | None = None,
+    weight_decay: float | None = None,
+    flip: bool | None = None,
+    limit: int | None = None,
+    device: str | None = None,
+    precision: str | None = None,
+    data_root: StrPath | None = None,
+    progress: bool = True,
+) -> Path:
+    """Train and calibrate one model on `data`, and save it in the folder `out`.
+
+    The arguments are the options of `shiftproof train`. `data` may also be a
+    `torch.utils.data.Dataset` of (image, label), and `model` a function that builds an
+    `nn.Module`.
+
+    Returns:
+        The model's folder, for `load` and `evaluate`.
+
+    Raises:
+        InputError: If an input cannot be used, or the training diverges.
+    """
+    spec, *others = parse_specs(method)
+    if others:
+        raise InputError(
+            f"train takes one method, got {method!r}. Join methods with +, or use compare."
+        )
+    check_whole("seed", seed, 0)
+    options = TrainingOptions(
+        model=model,
+        pretrained=pretrained,
+        size=size,
+        epochs=epochs,
+        batch_size=batch_size,
+        lr=lr,
+        weight_decay=weight_decay,
+        flip=flip,
+        limit=limit,
+        device=device,
+        precision=precision,
+    )
+    folder, display = Path(out), Progress(progress)
+    check_outside(folder, [data])
+    check_free(folder)
+
+    with collected_warnings():
+        parts = open_data(data, root=optional_path(data_root))
+        parts.pop("test", None)
+        setup = prepare(parts, options, display, needs_test=False)
+        warn_of_leaks(setup.splits.train, {})
+        setup.announce(display)
+        seconds = try_out(setup, spec).run_seconds
+        display.note(f"Method: {spec.text}; expect about {duration(seconds)}")
+        display.expect(seconds)
+        try:
+            trained = train_run(setup, spec, seed, display, seconds)
+        except DivergenceError as error:
+            raise InputError(f"Training failed: {error}. No model was saved.") from error
+    saved.save(trained.model, folder, trained.provenance)
+    return folder

@@ -1,0 +1,74 @@
+"""The device, and the precision that is fastest on it."""
+
+from dataclasses import dataclass
+
+import torch
+
+from shiftproof.core.errors import InputError
+
+PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Where training runs. Weights and prediction stay in float32 whatever `precision` is."""
+
+    device: torch.device
+    precision: str
+
+    @classmethod
+    def choose(cls, device: str | None = None, precision: str | None = None) -> "Hardware":
+        chosen = choose_device(device)
+        if precision is not None and precision not in PRECISIONS:
+            raise InputError(f"Unknown precision {precision!r}. Choose {', '.join(PRECISIONS)}.")
+        return cls(chosen, precision or _fastest_precision(chosen))
+
+    def autocast(self) -> torch.autocast:
+        if self.precision == "float32":
+            return torch.autocast(self.device.type, enabled=False)
+        # No cache: a gradient rule may change the weights between two passes.
+        return torch.autocast(self.device.type, PRECISIONS[self.precision], cache_enabled=False)
+
+    def scaler(self) -> torch.GradScaler:
+        return torch.GradScaler(self.device.type, enabled=self.precision == "float16")
+
+    def storage_for(self, size_in_bytes: int) -> torch.device:
+        """The device itself if the data leaves it enough room to train, else the host."""
+        if self.device.type == "cuda":
+            room = torch.cuda.mem_get_info(self.device)[0]
+        elif self.device.type == "mps":
+            room = torch.mps.recommended_max_memory()
+        else:
+            return self.device
+        return self.device if size_in_bytes < room / 4 else torch.device("cpu")
+
+    def synchronize(self) -> None:
+        """Wait for queued work, so that a clock reads true."""
+        if self.device.type != "cpu":
+            torch.accelerator.synchronize(self.device)
+
+
+def choose_device(name: str | None) -> torch.device:
+    """The named device, or else CUDA, MPS or the CPU, whichever is present first."""
+    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present = ["cuda", *present] if torch.cuda.is_available() else []
+    present += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
+    if name is None or name == "auto":
+        return torch.device(present[0])
+    if str(name) not in present:
+        raise InputError(f"Device {name!r} is not available. Choose from {', '.join(present)}.")
+    return torch.device(name)
+
+
+def _fastest_precision(device: torch.device) -> str:
+    if device.type == "cuda":
+        major, _ = torch.cuda.get_device_capability(device)
+        return "bfloat16" if major >= 8 else "float16" if major == 7 else "float32"
+    return "bfloat16" if device.type == "cpu" and _cpu_has_bfloat16() else "float32"
+
+
+def _cpu_has_bfloat16() -> bool:
+    """Without instructions for it, bfloat16 is emulated and several times slower."""
+    if hasattr(torch.cpu, "get_capabilities"):
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())

@@ -1,12 +1,15 @@
 """Networks by name: ours for small images, any of timm's, or the user's own."""
 
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import timm
 import torch
+from timm.layers import PatchEmbed
 from timm.models.vision_transformer import VisionTransformer
 from torch import nn
 
@@ -21,10 +24,14 @@ Builder = Callable[..., nn.Module]
 
 
 def _small_vit(geometry: Geometry, classes: int) -> nn.Module:
+    sides = (geometry.height, geometry.width)
+    patch = max(1, round(math.sqrt(math.prod(sides)) / 8))
     return VisionTransformer(
-        img_size=(geometry.height, geometry.width),
-        patch_size=max(1, round(min(geometry.height, geometry.width) / 8)),
+        # An image that is no whole number of patches is padded.
+        img_size=tuple(math.ceil(side / patch) * patch for side in sides),
+        embed_layer=partial(PatchEmbed, strict_img_size=False),
         dynamic_img_pad=True,
+        patch_size=patch,
         in_chans=geometry.channels,
         num_classes=classes,
         embed_dim=192,
@@ -142,13 +149,13 @@ def _timm_name(name: str) -> str:
 
 
 def _build_custom(builder: Builder, classes: int) -> nn.Module:
-    parameters = inspect.signature(builder).parameters
-    if any(
-        p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
-        for p in parameters.values()
-    ):
+    parameters = inspect.signature(builder).parameters.values()
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    if named := next((p.name for p in parameters if p.name.endswith("classes")), None):
+        network = builder(**{named: classes})
+    elif any(p.default is p.empty for p in positional):
         network = builder(classes)
-    elif any(p.name == "num_classes" or p.kind is p.VAR_KEYWORD for p in parameters.values()):
+    elif any(p.kind is p.VAR_KEYWORD for p in parameters):  # As torchvision's functions are.
         network = builder(num_classes=classes)
     else:
         network = builder()

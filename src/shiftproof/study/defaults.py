@@ -17,7 +17,7 @@ Shape = tuple[int, int, int]
 
 _SMALL = 64  # px
 _CIFAR_IMAGES = 45_000  # The recipe is tuned at this size, and scaled from it.
-_CIFAR_EPOCHS = 12
+_CIFAR_EPOCHS = 10
 
 
 def choose_architecture(

@@ -62,7 +62,7 @@ def method_entry(spec: Spec, default_epochs: int) -> dict[str, Any]:
 def continued(folder: StudyFolder, new: Manifest) -> Manifest:
     """`new`, with the methods that the folder already holds. Methods and sets may be added."""
     old = folder.read_manifest()
-    if old is None:
+    if old is None or not folder.all_finished_runs(old):  # Without a run, nothing can be lost.
         return new
     if differences := _differences(old, new):
         raise InputError(

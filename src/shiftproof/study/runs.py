@@ -48,7 +48,7 @@ class Estimate:
 def train_run(setup: Setup, spec: Spec, seed: int, progress: Progress, seconds: float) -> Trained:
     """Train one method with one seed. `seconds` is the estimate that progress goes by."""
     started = time.perf_counter()
-    attempt = _Attempt(setup, spec, seed)
+    attempt = Attempt(setup, spec, seed)
     validation = setup.splits.validation
     history = _History(attempt.model, validation)
     with progress.task(f"Training {spec.text}, seed {seed}", 1, seconds) as advance:
@@ -83,7 +83,7 @@ def train_run(setup: Setup, spec: Spec, seed: int, progress: Progress, seconds: 
 
 def try_out(setup: Setup, spec: Spec) -> Estimate:
     """A few steps with a throwaway model: what cannot work fails now, and the rest is timed."""
-    attempt = _Attempt(setup, spec, seed=0)
+    attempt = Attempt(setup, spec, seed=0)
     examples, recipe = setup.examples, attempt.recipe
     batch_size = min(recipe.batch_size, len(examples))
     visits = torch.arange(_TRIAL_STEPS * batch_size) % len(examples)
@@ -108,7 +108,7 @@ def try_out(setup: Setup, spec: Spec) -> Estimate:
     return Estimate(per_epoch * recipe.epochs, per_image)
 
 
-class _Attempt:
+class Attempt:
     """A method's parts and new networks, for one seed."""
 
     def __init__(self, setup: Setup, spec: Spec, seed: int) -> None:
@@ -130,16 +130,14 @@ class _Attempt:
             network = setup.blueprint.network(seed, member).to(device)
             self.model.members.append(self.parts.wrap(network, member))
         self.model.place(device)
-
-    def fit(self, examples: Examples, recipe: Recipe, observers: Sequence[Observer]) -> Effort:
-        seams = self.parts.seams
         plain: list[BatchTransform] = [
-            ShiftAndFlip(recipe.shift, recipe.flip),
+            ShiftAndFlip(self.recipe.shift, self.recipe.flip),
             ToNetworkInputs(self.model.network_inputs),
         ]
-        seams = replace(
-            seams, transforms=[*plain, *seams.transforms], observers=[*seams.observers, *observers]
-        )
+        self.seams = replace(self.parts.seams, transforms=[*plain, *self.parts.seams.transforms])
+
+    def fit(self, examples: Examples, recipe: Recipe, observers: Sequence[Observer]) -> Effort:
+        seams = replace(self.seams, observers=[*self.seams.observers, *observers])
         return fit(
             self.model.members, examples, recipe, seams, seed=self.seed, hardware=self.hardware
         )

@@ -1,5 +1,6 @@
 """From the user's data and options to everything that the runs of a study have in common."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -111,7 +112,10 @@ class Setup:
         return facts | recipe
 
     def fingerprints(self) -> dict[str, str]:
+        state = self.blueprint.network(0, 0).state_dict()
+        layout = repr([(name, tuple(tensor.shape)) for name, tensor in state.items()])
         return {
+            "network": hashlib.sha256(layout.encode()).hexdigest(),
             "training data": self.splits.train.fingerprint(),
             "validation data": self.splits.validation.fingerprint(),
         }

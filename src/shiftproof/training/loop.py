@@ -82,6 +82,11 @@ class Trainer:
         self.transforms = sorted(seams.transforms, key=lambda transform: transform.stage)
         self.optimizer = recipe.build_optimizer(members, hardware.device)
         self.scaler = hardware.scaler()
+        self.momenta = {
+            layer: layer.momentum
+            for layer in members.modules()
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d) and layer.momentum
+        }
 
     def train_step(self, batch: Batch, step: Step) -> Tensor:
         for transform in self.transforms:
@@ -94,8 +99,7 @@ class Trainer:
             self.scaler.scale(loss).backward()
             return loss.detach()
 
-        for group in self.optimizer.param_groups:
-            group["lr"] = self.recipe.rate_at(step.index, step.total)
+        self._follow_schedules(step)
         self.optimizer.zero_grad()
         loss = self.seams.gradient_rule(self.members, backpropagate, step)
         self.scaler.step(self.optimizer)
@@ -103,3 +107,10 @@ class Trainer:
         for observer in self.seams.observers:
             observer.after_step(self.members, step)
         return loss
+
+    def _follow_schedules(self, step: Step) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.recipe.rate_at(step.index, step.total)
+        # A plain mean at first, or a short run would predict with batch norm's initial statistics.
+        for layer, momentum in self.momenta.items():
+            layer.momentum = max(momentum, 1 / (step.index + 1))

@@ -1,0 +1,60 @@
+import math
+
+import pytest
+import torch
+
+from shiftproof.evaluation import figures
+from shiftproof.evaluation.temperature import fit_temperature
+
+
+def logits(*probabilities):
+    return torch.tensor([probabilities], dtype=torch.float64).log()
+
+
+def test_the_temperature_worked_by_hand():
+    # Right in 3 of 4 at odds of 9 to 1: the odds should be 3 to 1, and 9^(1/2) = 3.
+    found = fit_temperature(logits(*[[0.9, 0.1]] * 4), torch.tensor([0, 0, 0, 1]))
+    assert found == pytest.approx(2, abs=1e-3)
+
+
+def test_a_known_temperature_is_recovered():
+    truth = 2 * torch.randn(20_000, 5)
+    labels = torch.multinomial(truth.softmax(1), 1)[:, 0]
+    assert fit_temperature(0.4 * truth[None], labels) == pytest.approx(0.4, rel=0.03)
+
+
+def test_no_mistake_leaves_the_temperature_alone():
+    assert fit_temperature(logits([0.6, 0.4], [0.3, 0.7]), torch.tensor([0, 1])) == 1
+
+
+def test_a_labelled_set_worked_by_hand():
+    outputs = logits([0.9, 0.05, 0.05], [0.1, 0.7, 0.2], [0.1, 0.7, 0.2])
+    scored = figures.score_labelled(outputs, 1.0, torch.tensor([0, 0, 1]))
+    found = scored.figures
+    assert scored.correct.tolist() == [1, 0, 1]
+    assert (found["n"], found["accuracy"], found["balanced_accuracy"]) == (3, 2 / 3, 0.75)
+    assert found["nll"] == pytest.approx(-math.log(0.9 * 0.1 * 0.7) / 3)
+    assert found["ece"] == pytest.approx((0.1 + 2 * 0.2) / 3)
+    assert found["confusion"] == [[0, 0, 1], [0, 1, 1], [1, 1, 1]]
+    assert found["per_class"][2] == {"n": 0, "accuracy": None}
+
+
+def test_corrupted_figures_are_means_over_cells_and_not_pooled():
+    versions = [logits([0.5, 0.3, 0.2]), logits([0.3, 0.5, 0.2])]
+    scored = figures.score_corrupted([("fog", 1), ("fog", 5)], versions, 1.0, torch.tensor([0]))
+    assert scored.figures["n"] == 2
+    assert scored.figures["ece"] == pytest.approx(0.5)  # Pooled, the two errors would cancel.
+    assert scored.figures["cells"]["fog"]["5"]["accuracy"] == 0
+    assert [(b["n"], b["accuracy"]) for b in scored.figures["reliability"]] == [(2, 0.5)]
+    assert scored.correct.tolist() == [0.5]
+
+
+def test_less_confident_means_more_anomalous():
+    normal, anomalous = logits([0.9, 0.1], [0.4, 0.6]), logits([0.5, 0.5], [0.2, 0.8])
+    assert figures.score_anomalies(normal, anomalous, 3.0) == {"n": 2, "auroc": 0.75, "fpr95": 0.5}
+
+
+def test_mistakes_come_most_confident_first():
+    outputs = logits([0.4, 0.6], [0.99, 0.01], [0.1, 0.9])
+    mistakes = figures.confident_mistakes(outputs, 1.0, torch.tensor([0, 0, 0]))
+    assert [(m["index"], m["label"], m["predicted"]) for m in mistakes] == [(2, 0, 1), (0, 0, 1)]

@@ -1,0 +1,78 @@
+import pytest
+import torch
+import torchvision
+import toys
+
+from shiftproof import InputError
+from shiftproof.data.geometry import Geometry
+from shiftproof.models.architectures import OURS, Architecture
+
+CIFAR = Geometry(3, 32, 32)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    # The sizes that these networks are known by, for 10 classes.
+    [
+        ("cifar-resnet18", 11_173_962),
+        ("cifar-preact-resnet18", 11_172_170),
+        ("cifar-wrn-40-2", 2_243_546),
+    ],
+)
+def test_standard_networks_have_their_standard_size(name, parameters):
+    network = Architecture.of(name).build(CIFAR, 10)
+    assert sum(p.numel() for p in network.parameters()) == parameters
+
+
+@pytest.mark.parametrize("name", [*OURS, "resnet10t"])
+@pytest.mark.parametrize("shape", [(1, 28, 28), (3, 13, 43), (3, 1, 1)])
+def test_any_size_and_grey_work(name, shape):
+    network = Architecture.of(name).build(Geometry(*shape), 4).eval()
+    assert network(torch.rand(2, *shape)).shape == (2, 4)
+
+
+def test_a_timm_name_means_timms_network():
+    assert Architecture.of("resnet18").build(CIFAR, 10).conv1.kernel_size == (7, 7)
+
+
+def test_pretrained_weights_bring_their_own_preprocessing():
+    published = Architecture.of("timm/resnet18.a1_in1k").published_preprocessing()
+    assert published.geometry == Geometry(3, 224, 224, 0.95, "bicubic")
+    assert published.mean == (0.485, 0.456, 0.406)
+
+
+def test_weights_that_cannot_be_fetched_are_an_error(monkeypatch):
+    def offline(*_, **__):
+        raise OSError("no connection")
+
+    monkeypatch.setattr("timm.models._builder.load_pretrained", offline)
+    with pytest.raises(InputError, match=r"resnet18.a1_in1k could not be loaded \(no connection"):
+        Architecture.of("resnet18.a1_in1k").build(CIFAR, 10, pretrained=True)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("small_cnn", "did you mean 'small-cnn'"),
+        ("resnet18.a1_in1", "did you mean 'resnet18.a1_in1k'"),
+        ("hf-hub:someone/thing", "Unknown model"),
+        (toys.tiny_cnn(), "fresh network"),
+    ],
+)
+def test_what_is_no_model_is_refused(model, message):
+    with pytest.raises(InputError, match=message):
+        Architecture.of(model)
+
+
+@pytest.mark.parametrize(
+    "builder",
+    [
+        lambda k: toys.tiny_cnn(k),
+        toys.tiny_cnn,
+        lambda: toys.tiny_cnn(5),
+        torchvision.models.squeezenet1_1,
+    ],
+)
+def test_a_builder_may_take_the_number_of_classes_or_not(builder):
+    network = Architecture.of(builder).build(CIFAR, 5, builder=builder).eval()
+    assert network(torch.rand(1, 3, 32, 32)).shape == (1, 5)

@@ -1,0 +1,69 @@
+import pytest
+import torch
+import toys
+from torch import nn
+
+from shiftproof.data.geometry import Geometry
+from shiftproof.study import defaults
+from shiftproof.study.progress import Progress
+from shiftproof.study.settings import TrainingOptions
+
+
+@pytest.mark.parametrize(
+    ("options", "shape", "device", "name", "geometry"),
+    [
+        ({}, (1, 28, 28), "cpu", "small-cnn", Geometry(1, 28, 28)),
+        ({}, (3, 3000, 4000), "cpu", "small-cnn", Geometry(3, 55, 74)),
+        ({}, (3, 32, 32), "cuda", "cifar-resnet18", Geometry(3, 32, 32)),
+        ({}, (3, 500, 500), "cuda", "resnet18", Geometry(3, 224, 224)),
+        ({"size": 40}, (3, 300, 400), "cpu", "small-cnn", Geometry(3, 40, 40)),
+        ({"model": "deit_tiny_patch16_224"}, (1, 28, 28), "cpu", None, Geometry(1, 224, 224)),
+        (
+            {"pretrained": True, "size": 112},
+            (1, 28, 28),
+            "cpu",
+            "resnet18.a1_in1k",
+            Geometry(3, 112, 112, 0.95, "bicubic"),
+        ),
+    ],
+)
+def test_the_model_and_size_suit_the_data_and_the_device(options, shape, device, name, geometry):
+    options = TrainingOptions(**options)
+    architecture = defaults.choose_architecture(options, shape, torch.device(device))
+    assert architecture.name == (name or options.model)
+    assert defaults.choose_geometry(options, architecture, shape) == geometry
+
+
+def recipe(network, colour=True, **options):
+    return defaults.choose_recipe(
+        TrainingOptions(**options),
+        network,
+        Geometry(3, 32, 32),
+        images=45_000,
+        colour=colour,
+        device=toys.CPU,
+    )
+
+
+def test_only_a_new_network_with_batch_norm_gets_sgd():
+    assert recipe(toys.tiny_cnn()).optimizer == "sgd"
+    assert recipe(toys.tiny_cnn(), pretrained=True).optimizer == "adamw"
+    assert recipe(nn.Linear(2, 2)).optimizer == "adamw"
+
+
+def test_grey_images_are_mirrored_only_on_request():
+    network = toys.tiny_cnn()
+    assert recipe(network).flip
+    assert not recipe(network, colour=False).flip
+    assert recipe(network, colour=False, flip=True).flip
+
+
+def test_the_time_left_covers_all_tasks_and_follows_the_real_pace(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("shiftproof.study.progress.time.monotonic", lambda: now[0])
+    progress = Progress(visible=False)
+    progress.expect(1800)
+    with progress.task("first", 10, seconds=1200) as advance:
+        now[0] = 1205  # Half of the first task took twice its estimate.
+        advance(5)
+        assert progress.time_left() == "about 40 min left"

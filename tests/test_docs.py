@@ -1,0 +1,46 @@
+"""The manual's snippets run, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+import toys
+
+from shiftproof.core.batch import Step
+from shiftproof.methods.catalogue import METHODS
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def run_snippets(page):
+    names = {}
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
+        exec(code, names)
+    return names
+
+
+def test_anchoring_learns_a_table_a_regression_and_a_segmentation():
+    found = run_snippets("docs/own-loop.md")
+    assert found["table_accuracy"] > 0.9
+    assert found["regression_error"] < 0.1
+    assert found["spread_outside"] > 3 * found["spread_inside"]
+    assert found["pixel_accuracy"] > 0.9
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_architecture_pages_method_works():
+    noise = run_snippets("docs/architecture.md")["Noise"](std=0.5)
+    batch = toys.batch(60)
+    added = noise(batch, Step(0, 0, 1, 0)).inputs - batch.inputs
+    assert added.std().item() == pytest.approx(0.5, rel=0.05)
+
+
+def test_every_method_is_in_the_manual():
+    page = (ROOT / "docs/methods/index.md").read_text("utf-8")
+    assert [name for name in METHODS if f"`{name}`" not in page] == []

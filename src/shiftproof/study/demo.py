@@ -18,7 +18,7 @@ def demo(out: StrPath = "shiftproof-demo", *, progress: bool = True) -> dict[str
         test=FOLDER / "test.npz",
         anomaly={"bags": FOLDER / "bags.npz"},
         model="small-cnn",
-        epochs=5,
+        epochs=4,
         corrupted_images=400,
         out=out,
         progress=progress,

@@ -145,10 +145,11 @@ def pair(
     """[r, x − r] along `axis`, or [0, x − r] for the examples where `masked` (N,) is true."""
     references = references.to(inputs.dtype)
     residuals = inputs - references
-    shown = torch.empty_like(residuals).copy_(references)  # One memory layout keeps `cat` fast.
+    # The residuals' memory layout, which `cat` keeps only if both halves have it.
+    visible = torch.ones_like(residuals)
     if masked is not None:
-        shown.mul_(~masked.view(-1, *[1] * (inputs.ndim - 1)))
-    return torch.cat([shown, residuals], dim=axis)
+        visible.mul_((~masked).to(inputs.dtype).view(-1, *[1] * (inputs.ndim - 1)))
+    return torch.cat([visible.mul_(references), residuals], dim=axis)
 
 
 def _spread(outputs: Tensor) -> Tensor:

@@ -72,7 +72,7 @@ def measure(model: str, seconds: float, scratch: Path) -> list[str]:
     images = torch.randint(256, (count, 3, side, side), dtype=torch.uint8)
     data = open_data(TensorDataset(images, torch.arange(count) % 8))
     options = TrainingOptions(model=model, batch_size=batch_size)
-    setup = prepare(data, options, Progress(visible=False), needs_test=False)
+    setup = prepare(data, options, Progress(visible=False))
     attempts = {name: Attempt(setup, parse_spec(name), 0) for name in ("anchor", "erm")}
     step = ratio(setup, *(stepper(setup, attempt) for attempt in attempts.values()), seconds)
 

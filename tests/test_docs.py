@@ -4,8 +4,10 @@ import re
 from pathlib import Path
 
 import pytest
+import torch
 import toys
 
+import shiftproof
 from shiftproof.core.batch import Step
 from shiftproof.methods.catalogue import METHODS
 
@@ -13,8 +15,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def run_snippets(page):
-    names = {}
+def run_snippets(page, **names):
     for code in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
         exec(code, names)
     return names
@@ -44,3 +45,25 @@ def test_the_architecture_pages_method_works():
 def test_every_method_is_in_the_manual():
     page = (ROOT / "docs/methods/index.md").read_text("utf-8")
     assert [name for name in METHODS if f"`{name}`" not in page] == []
+
+
+def test_the_anchoring_card_and_the_readme_run_on_a_study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    photos = toys.write_folders(tmp_path / "photos", 90)
+    options = toys.QUICK | {"methods": "anchor,augmix", "seeds": 1, "corruptions": "none"}
+    shiftproof.compare(photos, out="study", **options)
+    (photos / "red" / "2.png").rename("new.jpg")
+    assert run_snippets("README.md")["model"].classes == toys.CLASSES
+
+    inputs = torch.rand(60, 3, 8, 8)
+    found = run_snippets(
+        "docs/methods/anchor.md",
+        torch=torch,
+        F=torch.nn.functional,
+        network=toys.tiny_cnn(),
+        training_inputs=inputs,
+        loader=[(inputs, torch.arange(60) % 3)],
+        test_inputs=inputs[:5],
+        images=inputs[:7],
+    )
+    assert (found["predictions"].shape, found["u"].shape) == ((5, 3), (7,))

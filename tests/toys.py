@@ -7,6 +7,7 @@ from PIL import Image
 from torch import nn
 
 from shiftproof.core.batch import Batch
+from shiftproof.core.files import LOCK
 from shiftproof.data.batches import Examples
 from shiftproof.methods.base import Run
 
@@ -75,5 +76,5 @@ def batch(count=6):
 
 def snapshot(folder):
     """Every file's content, to show that nothing changed."""
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != LOCK)
     return {path.relative_to(folder): path.read_bytes() for path in files}

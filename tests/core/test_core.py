@@ -43,18 +43,13 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
     assert json.loads(path.read_text()) == {"format": 1}
 
 
-def test_an_interrupted_folder_does_not_appear(tmp_path):
-    def interrupted():
-        with files.new_folder(tmp_path / "model") as partial:
-            (partial / "half").touch()
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        interrupted()
-    assert not (tmp_path / "model").exists()
-    with files.new_folder(tmp_path / "model") as partial:
-        (partial / "whole").touch()
-    assert [path.name for path in tmp_path.rglob("*")] == ["model", "whole"]
+def test_what_a_killed_command_leaves_does_not_block_its_folder(tmp_path):
+    with files.locked(tmp_path):
+        files.partial_name(tmp_path / "study.json").touch()
+    files.check_free(tmp_path)
+    (tmp_path / "poetry.lock").touch()
+    with pytest.raises(InputError, match="other work"):
+        files.check_free(tmp_path)
 
 
 @given(st.text(), st.text())

@@ -33,3 +33,7 @@ def test_repeats_keep_their_weights():
     (batch,) = epoch(planned)
     visits = sorted(zip(batch.indices.tolist(), batch.weights.tolist(), strict=True))
     assert visits == [(5, 1), (5, 2), (7, 3)]
+
+
+def test_no_batch_holds_a_single_example():
+    assert [len(batch) for batch in epoch(toys.examples(5), size=2)] == [3, 2]

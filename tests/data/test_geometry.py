@@ -15,11 +15,12 @@ def noise(height, width, seed=0):
 @pytest.mark.parametrize(
     ("fraction", "interpolation"), [(0.875, "bilinear"), (0.95, "bicubic"), (1.0, "lanczos")]
 )
-def test_pixels_equal_timms_evaluation_transform(size, fraction, interpolation):
+@pytest.mark.parametrize("mode", ["center", "squash"])
+def test_pixels_equal_timms_evaluation_transform(size, fraction, interpolation, mode):
     reference = create_transform(
-        (3, *size), crop_pct=fraction, interpolation=interpolation, normalize=False
+        (3, *size), crop_pct=fraction, crop_mode=mode, interpolation=interpolation, normalize=False
     )
-    geometry = Geometry(3, *size, fraction, interpolation)
+    geometry = Geometry(3, *size, fraction, interpolation, squash=mode == "squash")
     for shape in [size, *np.random.default_rng(0).integers(20, 150, (6, 2))]:
         picture = Image.fromarray(noise(*shape))
         np.testing.assert_array_equal(geometry.fit(picture), reference(picture).numpy())

@@ -18,6 +18,7 @@ NETWORKS = [
     ("small-vit", 30),
     ("resnet18", 32),
     ("regnety_002", 32),
+    ("test_nfnet", 32),  # It standardises its weights.
     ("deit_tiny_distilled_patch16_224", 32),
     ("vit_tiny_patch16_224", 32),
     ("swinv2_tiny_window8_256", 64),
@@ -110,6 +111,8 @@ def test_transduction_equals_a_search_over_all_residuals():
         best = min(distance(x, *triple) for triple in triples)
         found = min(distance(x, *triple) for triple in triples if triple[0] == chosen)
         assert found == pytest.approx(best, abs=1e-4)
+        tied = {t[0] for t in triples if distance(x, *t) < best + 1e-5}
+        assert chosen == min(tied, key=lambda k: (x - r[k]).norm())
 
 
 @pytest.mark.parametrize("predict", ["one", "mean", "nearest"])

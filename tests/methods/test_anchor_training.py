@@ -119,3 +119,6 @@ def test_a_saved_model_offers_every_protocol(tmp_path):
         anchor.uncertainty(folded, images)
     with pytest.raises(InputError, match="holds 16 references"):
         anchor.load(folder, toys.tiny_cnn, passes=17)
+    assert torch.equal(anchor.load(folder, toys.tiny_cnn)(images), models["one"](images))
+    with pytest.warns(InputWarning, match="no longer calibrated"):
+        anchor.load(folder, toys.tiny_cnn, predict="mean", rescale=True)

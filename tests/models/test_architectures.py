@@ -1,3 +1,5 @@
+import zlib
+
 import pytest
 import torch
 import torchvision
@@ -76,3 +78,32 @@ def test_what_is_no_model_is_refused(model, message):
 def test_a_builder_may_take_the_number_of_classes_or_not(builder):
     network = Architecture.of(builder).build(CIFAR, 5, builder=builder).eval()
     assert network(torch.rand(1, 3, 32, 32)).shape == (1, 5)
+
+
+def frozen_outputs(name):
+    """The outputs for weights and an input that follow from their names and shapes alone."""
+
+    def fill(tensor, key):
+        waves = (
+            torch.arange(tensor.numel(), dtype=torch.float64) * 0.37 + zlib.crc32(key.encode()) % 97
+        )
+        return waves.square().remainder(7).sin().view(tensor.shape)
+
+    network = Architecture.of(name).build(Geometry(3, 12, 12), 2).double().eval()
+    for key, parameter in network.named_parameters():
+        parameter.data = fill(parameter, key) / parameter[0].numel() ** 0.5
+    return network(fill(torch.empty(1, 3, 12, 12), "input"))[0].tolist()
+
+
+FROZEN = {
+    "small-cnn": [-0.5476258, -0.305171],
+    "cifar-resnet18": [-0.3362397, 1.446849],
+    "cifar-preact-resnet18": [0.6311558, 0.725042],
+    "cifar-wrn-40-2": [1.042006, -0.2725801],
+    "small-vit": [1.051733, -0.9247562],
+}
+
+
+@pytest.mark.parametrize("name", OURS)
+def test_our_networks_never_change_because_saved_models_name_them(name):
+    assert frozen_outputs(name) == pytest.approx(FROZEN[name], rel=1e-4)

@@ -1,5 +1,7 @@
 import json
 import shlex
+import shutil
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,11 +16,11 @@ from torch.utils.data import TensorDataset
 
 import shiftproof
 from shiftproof import InputError, InputWarning
+from shiftproof.core.files import locked
 from shiftproof.corruptions import corrupt
 from shiftproof.methods.base import Method, Parts
 from shiftproof.methods.catalogue import METHODS
-from shiftproof.study import compare as compare_module
-from shiftproof.study.folder import StudyFolder
+from shiftproof.study import schedule
 
 
 def as_tensor(x):
@@ -159,7 +161,7 @@ def test_methods_share_their_start_and_their_order_of_data(data, tmp_path):
 def test_a_stopped_study_goes_on_to_the_same_result(data, tmp_path, monkeypatch):
     options = {"methods": "erm,anchor", "seeds": 2}
     whole = compare(data, tmp_path / "whole", **options)
-    trained, train_run = [], compare_module.train_run
+    trained, train_run = [], schedule.train_run
 
     def stop_at_the_third(setup, spec, seed, *rest):
         trained.append((spec.text, seed))
@@ -167,7 +169,7 @@ def test_a_stopped_study_goes_on_to_the_same_result(data, tmp_path, monkeypatch)
             raise KeyboardInterrupt
         return train_run(setup, spec, seed, *rest)
 
-    monkeypatch.setattr(compare_module, "train_run", stop_at_the_third)
+    monkeypatch.setattr(schedule, "train_run", stop_at_the_third)
     with pytest.raises(KeyboardInterrupt):
         compare(data, tmp_path / "stopped", **options)
     with pytest.raises(InputError, match="not finished"):
@@ -200,7 +202,7 @@ def test_other_settings_or_data_are_refused_and_nothing_changes(data, tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             compare(data, tmp_path, **{"shift": shift} | change)
-    with StudyFolder(tmp_path).locked(), pytest.raises(InputError, match="another command"):
+    with locked(tmp_path), pytest.raises(InputError, match="another command"):
         compare(data, tmp_path, shift=shift, seeds=2)
     assert toys.snapshot(tmp_path) == before
 
@@ -208,7 +210,7 @@ def test_other_settings_or_data_are_refused_and_nothing_changes(data, tmp_path):
 def test_another_network_of_the_same_name_is_refused(data, tmp_path):
     compare(data, tmp_path, model=lambda: toys.tiny_cnn())
     with pytest.raises(InputError, match="'network' differs"):
-        compare(data, tmp_path, model=lambda: toys.tiny_cnn().insert(2, nn.Conv2d(8, 8, 1)))
+        compare(data, tmp_path, model=lambda: toys.tiny_cnn().append(nn.Tanh()))
 
 
 def test_a_run_that_diverges_is_reported_and_the_others_finish(data, tmp_path):
@@ -217,6 +219,61 @@ def test_a_run_that_diverges_is_reported_and_the_others_finish(data, tmp_path):
     (failure,) = results["failed_runs"]
     assert failure["method"] == "mixup:lr=1e30"
     assert failure["cause"] in (tmp_path / "report.html").read_text()
+
+
+def test_a_run_out_of_memory_stays_on_record_until_it_is_retried(data, tmp_path, monkeypatch):
+    def too_much(*_):
+        torch.empty(2**60, dtype=torch.uint8)
+
+    compare(data, tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr("shiftproof.study.runs.fit_temperature", too_much)
+        (failure,) = compare(data, tmp_path, seeds=2)["failed_runs"]
+    assert "out of memory" in failure["cause"]
+    assert compare(data, tmp_path, methods="mixup")["failed_runs"] == [failure]
+    assert compare(data, tmp_path, seeds=2)["failed_runs"] == []
+
+
+def test_one_method_keeps_one_name_in_a_study(data, tmp_path):
+    compare(data, tmp_path, methods="mixup")
+    with pytest.raises(InputError, match="is called mixup there"):
+        compare(data, tmp_path, methods="mixup:alpha=0.2")
+
+
+def test_a_report_is_kept_even_when_its_runs_were_removed(data, tmp_path):
+    compare(data, tmp_path)
+    shutil.rmtree(tmp_path / "runs")
+    with pytest.raises(InputError, match="other settings"):
+        compare(data, tmp_path, epochs=3)
+
+
+@pytest.mark.parametrize("option", ["test", "shift"])
+def test_a_reported_set_is_never_the_validation_set(tmp_path, option):
+    toys.write_folders(tmp_path / "photos/train", 100)
+    given = toys.write_folders(tmp_path / "photos/val", 33, seed=1)
+    options = toys.QUICK | {"methods": "erm", "seeds": 1, "corruptions": "none"}
+    options[option] = given if option == "test" else {"field": given}
+    with pytest.warns(InputWarning, match="validation images are also in"):
+        results = shiftproof.compare(tmp_path / "photos", out=tmp_path / "study", **options)
+    assert results["setup"]["splits"]["validation"] == (10 if option == "test" else 8)
+
+
+def test_a_trained_network_of_ones_own_is_copied_and_fine_tuned(data, tmp_path):
+    network = toys.tiny_cnn()
+    start = network[0].weight.detach().clone()
+    with pytest.warns(InputWarning, match="same weights each time"):
+        compare(data, tmp_path / "new", model=lambda: network)
+    options = {"methods": "anchor", "pretrained": True, "size": 8, "lr": 1e-9}
+    results = compare(data, tmp_path / "tuned", model=lambda: network, **options)
+    state = load_file(tmp_path / "tuned" / results["runs"][0]["model"] / "model.safetensors")
+    assert torch.equal(network[0].weight, start)
+    torch.testing.assert_close(state["0.network.0.weight"], torch.cat([start, start], dim=1))
+
+
+def test_a_hidden_warning_still_reaches_the_report(data, tmp_path):
+    with warnings.catch_warnings(action="ignore"):
+        results = compare(data, tmp_path, test=data / "train.npz")
+    assert "shares 120 images" in results["warnings"][0]
 
 
 def test_when_every_run_fails_the_folder_can_be_used_again(data, tmp_path):

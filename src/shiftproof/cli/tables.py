@@ -48,7 +48,9 @@ def show_results(results: Mapping[str, Any], folder: Path) -> None:
         say(note)
     for failure in results["failed_runs"]:
         say(f"{failure['method']}, seed {failure['seed']} failed: {failure['cause']}.")
-    say(f"\nModel:  {folder / results['recommendation']['model']}")
+    chosen = next(m for m in methods if m["method"] == results["recommendation"]["method"])
+    say(f"\nMethod: {chosen['method']}. {chosen['summary']}")
+    say(f"Model:  {folder / results['recommendation']['model']}")
     say(f"Report: {folder / 'report.html'}")
 
 

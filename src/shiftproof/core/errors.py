@@ -4,7 +4,7 @@ import difflib
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from contextvars import ContextVar
 
 
 class InputError(ValueError):
@@ -15,27 +15,27 @@ class InputWarning(UserWarning):
     """The work goes on, but the input has a flaw that may affect the results."""
 
 
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+
+
 def warn(message: str) -> None:
     """Raise an `InputWarning`. A study also repeats it in its report."""
+    if (collected := _collected.get()) is not None:
+        if message in collected:
+            return
+        collected.append(message)
     warnings.warn(message, InputWarning, stacklevel=2)
 
 
 @contextmanager
-def collected_warnings(already: Iterable[str] = ()) -> Iterator[list[str]]:
-    """Yield a list that gathers the block's input warnings. Each is also shown, once."""
-    messages = list(already)
-    show = warnings.showwarning
-
-    def collect(message: Warning | str, category: type[Warning], *rest: Any) -> None:
-        if category is InputWarning:
-            if str(message) in messages:
-                return
-            messages.append(str(message))
-        show(message, category, *rest)
-
-    with warnings.catch_warnings():
-        warnings.showwarning = collect  # type: ignore[assignment]
+def collected_warnings() -> Iterator[list[str]]:
+    """Yield a list of the block's input warnings, each once, whatever Python's filters hide."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
         yield messages
+    finally:
+        _collected.reset(token)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

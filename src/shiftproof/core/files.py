@@ -2,63 +2,68 @@
 
 import json
 import os
-import shutil
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import filelock
 import safetensors.torch
 from safetensors import SafetensorError
 from torch import Tensor
 
 from shiftproof.core.errors import InputError
 
-PARTIAL = ".partial"
+LOCK = ".shiftproof-lock"
+_PARTIAL = ".shiftproof-partial"
 
 
 def partial_name(path: Path) -> Path:
     """Where `path` is written before it is renamed."""
-    return path.with_name(f".{path.name}{PARTIAL}")
+    return path.with_name(f".{path.name}{_PARTIAL}")
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    with _writing(path) as partial, partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-@contextmanager
-def new_folder(folder: Path) -> Iterator[Path]:
-    """Yield a folder to fill. It becomes `folder`, which must be absent or empty, at the end."""
-    folder = folder.resolve()
-    with _writing(folder) as partial:
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir()
-        yield partial
-        if folder.is_dir():
-            folder.rmdir()
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[Path]:
+    partial = partial_name(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        yield partial_name(path)
-        partial_name(path).replace(path)
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
     except OSError as error:
         raise unwritable(path, error.strerror) from error
 
 
-def check_free(folder: Path, ignoring: Collection[str] = ()) -> None:
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make `folder` and keep other commands out. The lock ends with the process at the latest."""
+    lock = filelock.FileLock(folder / LOCK, timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(
+            f"{folder}: another command is working there. Wait for it, or choose another --out."
+        ) from None
+    except OSError as error:
+        raise unwritable(folder, error.strerror) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def check_free(folder: Path) -> None:
     """Refuse an output folder that holds anything, or that could not be made."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     if not nearest.is_dir():
         raise InputError(f"{nearest}: is a file, not a folder. Choose another --out.")
     if not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):
         raise unwritable(nearest, "Permission denied")
-    if nearest == folder and any(entry.name not in ignoring for entry in folder.iterdir()):
+    entries = folder.iterdir() if nearest == folder else ()
+    if any(not entry.name.endswith((LOCK, _PARTIAL)) for entry in entries):
         raise InputError(
             f"{folder}: already holds other work, and nothing is overwritten. Choose another --out."
         )

@@ -39,7 +39,8 @@ class GradientRule(Protocol):
     """Leaves the step's gradients in the members' `.grad`, and returns the loss.
 
     `backpropagate` computes the loss at the present weights, adds its gradient to `.grad` and
-    returns it. Every call within a step sees the same batch and the same dropout.
+    returns it. Every call within a step sees the same batch and the same dropout. In float16
+    the gradients carry the loss scale, and may be infinite; the loop then skips the step.
     """
 
     def __call__(

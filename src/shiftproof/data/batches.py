@@ -50,7 +50,8 @@ class Examples:
         return len(self.indices)
 
     def steps_per_epoch(self, batch_size: int) -> int:
-        return math.ceil(len(self) / batch_size)
+        # Batch norm fails on a batch of one.
+        return max(1, min(math.ceil(len(self) / batch_size), len(self) // 2))
 
     def batches(
         self, batch_size: int, seed: int, epoch: int, device: torch.device

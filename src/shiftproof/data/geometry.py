@@ -19,7 +19,7 @@ class Geometry:
     """A picture is scaled to cover (height, width) / crop_fraction, then cropped at its centre.
 
     With a timm model's `crop_pct` and `interpolation`, the pixels equal those of timm's own
-    evaluation transform.
+    evaluation transform. With `squash`, it is scaled to exactly that size, whatever its shape.
     """
 
     channels: int
@@ -27,6 +27,7 @@ class Geometry:
     width: int
     crop_fraction: float = 1.0
     interpolation: str = "bilinear"
+    squash: bool = False
 
     def __post_init__(self) -> None:
         if self.channels not in (1, 3):
@@ -71,6 +72,8 @@ class Geometry:
     def _covering_size(self, width: int, height: int) -> tuple[int, int]:
         cover_width = math.floor(self.width / self.crop_fraction)
         cover_height = math.floor(self.height / self.crop_fraction)
+        if self.squash:
+            return cover_width, cover_height
         # timm rounds down for a square and to the nearest otherwise; one pixel shifts the crop.
         if cover_width == cover_height:
             short = min(width, height)

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from shiftproof.models.classifier import Classifier
 
-_PIXELS_PER_BATCH = {"cpu": 64 * 32 * 32}  # Activations that stay in the cache are faster.
-_PIXELS_PER_ACCELERATOR_BATCH = 64 * 224 * 224
+_CPU_PIXELS = 64 * 32 * 32  # Activations that stay in the cache are faster.
+_ACCELERATOR_PIXELS = 512 * 32 * 32
 
 
 @torch.no_grad()
@@ -33,5 +33,5 @@ def seconds_per_image(model: Classifier, images: Tensor) -> float:
 
 def _batch_size(model: Classifier) -> int:
     _, height, width = model.input_shape
-    pixels = _PIXELS_PER_BATCH.get(model.normalise.mean.device.type, _PIXELS_PER_ACCELERATOR_BATCH)
+    pixels = _CPU_PIXELS if model.normalise.mean.is_cpu else _ACCELERATOR_PIXELS
     return max(4, pixels // (height * width))

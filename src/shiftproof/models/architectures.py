@@ -1,5 +1,6 @@
 """Networks by name: ours for small images, any of timm's, or the user's own."""
 
+import copy
 import inspect
 import math
 from collections.abc import Callable
@@ -45,6 +46,7 @@ def _any_size(build: Callable[[int, int], nn.Module]) -> Callable[[Geometry, int
     return lambda geometry, classes: build(geometry.channels, classes)
 
 
+# Saved models name these, so a network here never changes. A better one gets a new name.
 OURS: dict[str, Callable[[Geometry, int], nn.Module]] = {
     "small-cnn": _any_size(small_cnn),
     "cifar-resnet18": _any_size(cifar_resnets.resnet18),
@@ -81,13 +83,21 @@ class Architecture:
     @property
     def has_fixed_size(self) -> bool:
         """Whether the network is built for one image size, as most transformers are."""
-        return self.source == "timm" and bool(self._timm_config().get("fixed_input_size"))
+        return bool(self._timm_config().get("fixed_input_size"))
 
     def published_preprocessing(self) -> Preprocessing:
-        """The preprocessing that timm lists for this network and its weights."""
+        """What timm lists for this network's weights; for a user's own, ImageNet's usual."""
         config = timm.data.resolve_data_config(pretrained_cfg=self._timm_config())
         channels, height, width = config["input_size"]
-        geometry = Geometry(channels, height, width, config["crop_pct"], config["interpolation"])
+        geometry = Geometry(
+            channels,
+            height,
+            width,
+            crop_fraction=min(config["crop_pct"], 1.0),
+            interpolation=config["interpolation"],
+            # Squashing, like timm's rare padded mode, keeps the whole picture in view.
+            squash=config["crop_mode"] != "center",
+        )
         return Preprocessing(geometry, tuple(config["mean"]), tuple(config["std"]))
 
     def build(
@@ -125,8 +135,8 @@ class Architecture:
             ) from error
 
     def _timm_config(self) -> dict[str, Any]:
-        config = timm.get_pretrained_cfg(self.name)
-        return config.to_dict() if config else {}
+        config = timm.get_pretrained_cfg(self.name) if self.source == "timm" else None
+        return (config or timm.models.PretrainedCfg()).to_dict()
 
 
 def _timm_name(name: str) -> str:
@@ -164,4 +174,5 @@ def _build_custom(builder: Builder, classes: int) -> nn.Module:
             f"The function that builds the model returned a {type(network).__name__}. "
             "It must return an nn.Module."
         )
-    return network
+    # A copy, because the function may hand out one backbone again and again.
+    return copy.deepcopy(network)

@@ -1,7 +1,6 @@
 """The model folder: `model.safetensors` and `model.json`. Loading runs no code from it."""
 
 import os
-import shutil
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -47,15 +46,13 @@ def save(model: Classifier, folder: Path, training: Mapping[str, Any]) -> None:
         **training,
         "versions": versions(),
     }
-    with files.new_folder(folder) as partial:
-        files.write_tensors(partial / WEIGHTS, model.members.state_dict(), FORMAT)
-        files.write_json(partial / DESCRIPTION, description)
+    files.write_tensors(folder / WEIGHTS, model.members.state_dict(), FORMAT)
+    files.write_json(folder / DESCRIPTION, description)  # Last: it makes the folder a model.
 
 
 def copy(source: Path, folder: Path) -> None:
-    with files.new_folder(folder) as partial:
-        for name in (WEIGHTS, DESCRIPTION):
-            shutil.copyfile(source / name, partial / name)
+    for name in (WEIGHTS, DESCRIPTION):
+        files.write_bytes(folder / name, (source / name).read_bytes())
 
 
 def load(path: str | os.PathLike[str], build: Builder | None = None) -> Classifier:

@@ -1,5 +1,6 @@
 """The questions that several sections ask of `results.json`. Any figure may be None."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,6 +86,11 @@ class Results:
             (name for name in self.sizes if name not in self.anomaly_sets),
             key=lambda name: (name != "test", name == "corrupted"),
         )
+
+    @property
+    def data_name(self) -> str:
+        """The end of the data's path, which is short enough for a title."""
+        return "/".join(re.split(r"[/\\]", self.record["setup"]["data"] or "")[-2:])
 
     def standing(self, method: Method) -> Record | None:
         """The method's line in the verdict: its score, gain, interval, cost and status."""

@@ -32,7 +32,7 @@ def choose_architecture(
     else:
         model = "cifar-resnet18" if (options.size or max(shape[1:])) <= _SMALL else "resnet18"
     architecture = Architecture.of(model)
-    if options.pretrained and architecture.source != "timm":
+    if options.pretrained and architecture.source == "shiftproof":
         raise InputError(
             f"{architecture.name} has no pretrained weights. Drop --pretrained, or give a timm "
             "name such as resnet18.a1_in1k."

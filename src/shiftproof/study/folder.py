@@ -8,23 +8,19 @@ runs/METHOD/seed-N/         model/, run.json (written last) and logits/
 """
 
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 from torch import Tensor
 
 from shiftproof.core import files
-from shiftproof.core.errors import InputError
 from shiftproof.core.text import file_name
 from shiftproof.study.verdict import Truth
 
 FORMAT = 1
-_LOCK = ".lock"
 
 
 @dataclass(frozen=True)
@@ -91,7 +87,7 @@ class StudyFolder:
         """None for a folder that is absent or empty. Refuses one that holds other work."""
         if self.manifest.is_file():
             return files.read_json(self.manifest, FORMAT)
-        files.check_free(self.path, ignoring=(_LOCK, files.partial_name(self.manifest).name))
+        files.check_free(self.path)
         return None
 
     def write_manifest(self, manifest: Mapping[str, Any]) -> None:
@@ -115,24 +111,8 @@ class StudyFolder:
         labels, units = np.array(content["labels"]), np.array(content["units"])
         return Truth(labels, units, groups, tuple(content["group_names"])), content["names"]
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other commands out. The lock ends with the process, however that ends."""
-        lock = filelock.FileLock(self.path / _LOCK, timeout=0)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except filelock.Timeout:
-            raise InputError(
-                f"{self.path}: another command is working there. Wait for it, or choose another "
-                "--out."
-            ) from None
-        except OSError as error:
-            raise files.unwritable(self.path, error.strerror) from error
-        try:
-            yield
-        finally:
-            lock.release()
+    def holds_results(self, manifest: Mapping[str, Any]) -> bool:
+        return self.results.exists() or bool(self.all_finished_runs(manifest))
 
     def _truth(self, set_name: str) -> Path:
         return self.path / "sets" / f"{_set_path(set_name)}.json"

@@ -1,18 +1,21 @@
 """`study.json`: what a study is, and whether a new command continues it or would spoil it."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any, Literal
 
+from shiftproof.core import files
 from shiftproof.core.errors import InputError
 from shiftproof.evaluation.figures import ANOMALY_SCORE
 from shiftproof.methods.controls import control_for
 from shiftproof.methods.spec import Spec
 from shiftproof.models.saved import versions
 from shiftproof.study.folder import StudyFolder
-from shiftproof.study.sets import CORRUPTED, Sets
+from shiftproof.study.sets import Sets
 from shiftproof.study.verdict import Criteria
+from shiftproof.study.verdict.goals import CORRUPTED
 
 Manifest = dict[str, Any]
 
@@ -54,39 +57,57 @@ def method_entry(spec: Spec, default_epochs: int) -> dict[str, Any]:
     return {
         "method": spec.text,
         "summary": spec.summary,
-        "settings": spec.settings,
+        "settings": spec.settings | {"epochs": spec.epochs, "lr": spec.lr},
         "control": control and control.text,
     }
 
 
 def continued(folder: StudyFolder, new: Manifest) -> Manifest:
-    """`new`, with the methods that the folder already holds. Methods and sets may be added."""
+    """`new`, with what the folder already holds. Methods, seeds and sets may be added."""
     old = folder.read_manifest()
-    if old is None or not folder.all_finished_runs(old):  # Without a run, nothing can be lost.
-        return new
-    if differences := _differences(old, new):
-        raise InputError(
-            f"{folder.path}: holds a study with other settings or data: {'; '.join(differences)}. "
-            "Choose another --out, or repeat its settings to extend it."
-        )
-    asked = {entry["method"]: entry for entry in new["methods"]}
-    kept = {
-        entry["method"]: entry
-        for entry in old["methods"]
-        if entry["method"] in asked or folder.finished_runs(entry["method"])
-    }
-    return new | {"methods": list((kept | asked).values())}
+    with files.expecting_our_format(folder.manifest):
+        if old is None or not folder.holds_results(old):  # Then nothing can be lost.
+            return new
+        asked = {entry["method"]: entry for entry in new["methods"]}
+        kept = {
+            entry["method"]: entry
+            for entry in old["methods"]
+            if entry["method"] in asked or folder.finished_runs(entry["method"])
+        }
+        if differences := _differences(old, new) or _method_differences(kept, asked):
+            raise InputError(
+                f"{folder.path}: holds a study with other settings or data: "
+                f"{'; '.join(differences)}. Choose another --out, or repeat its settings to "
+                "extend it."
+            )
+        return new | {
+            "methods": list((kept | asked).values()),
+            "failed_runs": [run for run in old["failed_runs"] if run["method"] in kept],
+            "warnings": list(dict.fromkeys(old["warnings"] + new["warnings"])),
+        }
 
 
 @contextmanager
 def opened(folder: StudyFolder, new: Manifest, sets: Sets) -> Iterator[Manifest]:
     """Lock the folder, and start or continue the study in it."""
-    with folder.locked():
+    with files.locked(folder.path):
         manifest = continued(folder, new)
         folder.write_manifest(manifest)
         for name, truth in sets.truths.items():
             folder.write_truth(name, truth, sets.images[name].names)
         yield manifest
+
+
+def _method_differences(kept: Mapping[str, Any], asked: Mapping[str, Any]) -> list[str]:
+    """One text must mean one method, or its runs would be pooled or split wrongly."""
+    differences = []
+    for (old_text, old), (text, new) in itertools.product(kept.items(), asked.items()):
+        same_method = old.get("settings") == new.get("settings")
+        if old_text == text and not same_method:
+            differences.append(f"{text} had other defaults when it ran there")
+        elif old_text != text and same_method:
+            differences.append(f"{text} is called {old_text} there")
+    return differences
 
 
 def _differences(old: Manifest, new: Manifest) -> list[str]:

@@ -17,7 +17,8 @@ from shiftproof.models.architectures import Builder
 from shiftproof.models.classifier import Classifier
 from shiftproof.study.folder import RunFolder, StudyFolder
 from shiftproof.study.progress import Progress
-from shiftproof.study.sets import CORRUPTED, Sets, cell_name, cells, logit_names
+from shiftproof.study.sets import Sets, cell_name, cells, logit_names
+from shiftproof.study.verdict.goals import CORRUPTED
 
 _MODEL_BYTES_AT_ONCE = 2 * 1024**3
 _PICTURE_SIDE = 128

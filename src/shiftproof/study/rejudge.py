@@ -33,7 +33,7 @@ def write_report(
         raise InputError(
             f"{folder.path}: holds no study. Give the --out folder of compare, evaluate or demo."
         )
-    with folder.locked(), files.expecting_our_format(folder.path):
+    with files.locked(folder.path), files.expecting_our_format(folder.path):
         manifest = folder.read_manifest() if folder.manifest.is_file() else None
         if manifest is None or not _has_all_logits(folder, manifest):
             return _from_results_alone(folder, changes)

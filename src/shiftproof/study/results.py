@@ -16,8 +16,9 @@ from shiftproof.report.page import render
 from shiftproof.study import command
 from shiftproof.study.folder import FORMAT, RunFolder, StudyFolder
 from shiftproof.study.manifest import Manifest
-from shiftproof.study.sets import ANOMALY, CORRUPTED, SHIFT, TEST, cell_name, cells
+from shiftproof.study.sets import ANOMALY, cell_name, cells
 from shiftproof.study.verdict import Criteria, Outcome, Truth, judge
+from shiftproof.study.verdict.goals import CORRUPTED, SHIFT, TEST
 
 Results = dict[str, Any]
 

@@ -1,7 +1,8 @@
 """One run: plan, build, fit, finish, calibrate."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -23,11 +24,16 @@ from shiftproof.methods.spec import Spec
 from shiftproof.models.classifier import Classifier, pool
 from shiftproof.study.progress import Progress
 from shiftproof.study.setup import Setup
+from shiftproof.training.hardware import is_out_of_memory
 from shiftproof.training.loop import DivergenceError, Effort, fit
 from shiftproof.training.plain import ShiftAndFlip, ToNetworkInputs
 from shiftproof.training.recipe import Recipe
 
 _TRIAL_STEPS = 4
+
+
+class RunError(Exception):
+    """One run failed, for a reason that need not touch the others."""
 
 
 @dataclass(frozen=True)
@@ -48,10 +54,11 @@ class Estimate:
 def train_run(setup: Setup, spec: Spec, seed: int, progress: Progress, seconds: float) -> Trained:
     """Train one method with one seed. `seconds` is the estimate that progress goes by."""
     started = time.perf_counter()
-    attempt = Attempt(setup, spec, seed)
     validation = setup.splits.validation
-    history = _History(attempt.model, validation)
-    with progress.task(f"Training {spec.text}, seed {seed}", 1, seconds) as advance:
+    title = f"Training {spec.text}, seed {seed}"
+    with _as_run_error(), progress.task(title, 1, seconds) as advance:
+        attempt = Attempt(setup, spec, seed)
+        history = _History(attempt.model, validation)
         examples = attempt.parts.plan(setup.examples)
         ticker = _OnStep(lambda step: advance(1 / step.total))
         effort = attempt.fit(examples, attempt.recipe, [history, ticker])
@@ -83,6 +90,14 @@ def train_run(setup: Setup, spec: Spec, seed: int, progress: Progress, seconds: 
 
 def try_out(setup: Setup, spec: Spec) -> Estimate:
     """A few steps with a throwaway model: what cannot work fails now, and the rest is timed."""
+    try:
+        with _as_run_error():
+            return _time_a_few_steps(setup, spec)
+    except RunError as error:
+        raise InputError(f"{spec.text} cannot be trained: {error}.") from error
+
+
+def _time_a_few_steps(setup: Setup, spec: Spec) -> Estimate:
     attempt = Attempt(setup, spec, seed=0)
     examples, recipe = setup.examples, attempt.recipe
     batch_size = min(recipe.batch_size, len(examples))
@@ -94,13 +109,8 @@ def try_out(setup: Setup, spec: Spec) -> Estimate:
         setup.hardware.synchronize()
         moments.append(time.perf_counter())
 
-    try:
-        # No learning: a rate that diverges is the failure of a run, not of the study.
-        attempt.fit(few, replace(recipe, epochs=1, batch_size=batch_size, lr=0.0), [_OnStep(clock)])
-    except torch.OutOfMemoryError as error:
-        raise InputError(
-            f"{spec.text} does not fit in the device's memory. Lower --batch-size or --size."
-        ) from error
+    # No learning: a rate that diverges is the failure of a run, not of the study.
+    attempt.fit(few, replace(recipe, epochs=1, batch_size=batch_size, lr=0.0), [_OnStep(clock)])
     per_step = min(later - earlier for earlier, later in pairwise(moments))
     validation = setup.splits.validation.images
     per_image = seconds_per_image(attempt.model, validation)
@@ -141,6 +151,18 @@ class Attempt:
         return fit(
             self.model.members, examples, recipe, seams, seed=self.seed, hardware=self.hardware
         )
+
+
+@contextmanager
+def _as_run_error() -> Iterator[None]:
+    try:
+        yield
+    except DivergenceError as error:
+        raise RunError(str(error)) from error
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise RunError("it ran out of memory; try a lower --batch-size or --size") from error
 
 
 def _calibrate(model: Classifier, validation: ImageSet) -> dict[str, float]:

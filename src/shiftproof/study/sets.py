@@ -1,6 +1,6 @@
 """The sets that every model of a study is measured on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,9 @@ from shiftproof.data.sources import Source, open_evaluation_set
 from shiftproof.data.splits import stratified_part
 from shiftproof.study.progress import Progress
 from shiftproof.study.settings import SetOptions
-from shiftproof.study.setup import read_set
 from shiftproof.study.verdict import Truth
+from shiftproof.study.verdict.goals import CORRUPTED, SHIFT, TEST
 
-TEST = "test"
-CORRUPTED = "corrupted"
-SHIFT = "shift/"
 ANOMALY = "anomaly/"
 
 _QUICK_IMAGES = 1000
@@ -58,12 +55,13 @@ def open_sets(options: SetOptions, classes: Sequence[str], root: Path | None) ->
 
 
 def read_sets(
-    sources: dict[str, Source], geometry: Geometry, classes: Sequence[str], progress: Progress
+    sources: Mapping[str, Source], geometry: Geometry, classes: Sequence[str], progress: Progress
 ) -> dict[str, ImageSet]:
-    return {
-        name: read_set(source, geometry, None if name.startswith(ANOMALY) else classes, progress)
-        for name, source in sources.items()
-    }
+    images = {}
+    for name, source in sources.items():
+        with progress.task(f"Reading {source.origin}", len(source)) as advance:
+            images[name] = source.read(geometry, classes, advance)
+    return images
 
 
 def with_corruptions(images: dict[str, ImageSet], options: SetOptions) -> Sets:

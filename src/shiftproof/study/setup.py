@@ -1,79 +1,44 @@
 """From the user's data and options to everything that the runs of a study have in common."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-import torch
 from torch import nn
 
-from shiftproof.core.errors import InputError
-from shiftproof.core.seeds import derive_seed, global_seed
+from shiftproof.core.errors import warn
 from shiftproof.data.batches import Examples
-from shiftproof.data.geometry import Geometry
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.sources import Source
-from shiftproof.data.splits import Splits, make_splits
+from shiftproof.data.splits import Splits, make_splits, warn_of_leaks
 from shiftproof.data.statistics import channel_statistics
-from shiftproof.models.architectures import Architecture, Builder
+from shiftproof.data.units import pixel_digests
 from shiftproof.models.classifier import Classifier
 from shiftproof.models.preprocessing import Preprocessing
 from shiftproof.study import defaults
+from shiftproof.study.blueprint import Blueprint
 from shiftproof.study.progress import Progress
+from shiftproof.study.sets import read_sets
 from shiftproof.study.settings import TrainingOptions
+from shiftproof.study.verdict.goals import TEST
 from shiftproof.training.hardware import Hardware
 from shiftproof.training.recipe import Recipe
 
-
-@dataclass(frozen=True)
-class Blueprint:
-    """How to make a new network."""
-
-    architecture: Architecture
-    geometry: Geometry
-    classes: tuple[str, ...]
-    pretrained: bool
-    builder: Builder | None
-
-    def network(self, seed: int, member: int) -> nn.Module:
-        """The same starting weights for one seed and member, whatever the method."""
-        with global_seed(derive_seed(seed, "starting weights", member)):
-            return self.architecture.build(
-                self.geometry, len(self.classes), pretrained=self.pretrained, builder=self.builder
-            )
-
-    def checked_network(self) -> nn.Module:
-        """A network that has shown that it takes these images and gives a logit for each class."""
-        network = self.network(0, 0).eval()
-        shape = (2, self.geometry.channels, self.geometry.height, self.geometry.width)
-        try:
-            with torch.no_grad():
-                outputs = network(torch.zeros(shape))
-        except (RuntimeError, AssertionError, ValueError) as error:
-            raise InputError(
-                f"{self.architecture.name} does not take images of shape {shape[1:]} ({error}). "
-                "Choose another --size or --model."
-            ) from error
-        found = tuple(outputs.shape) if torch.is_tensor(outputs) else type(outputs).__name__
-        if found != (2, len(self.classes)):
-            raise InputError(
-                f"{self.architecture.name} must return one logit for each of the "
-                f"{len(self.classes)} classes, but for 2 images it returns {found}. "
-                "Let the function that builds it take the number of classes."
-            )
-        return network
+_STRAY_COPIES = 0.01
 
 
 @dataclass(frozen=True)
 class Setup:
+    """`reported` holds the sets to measure on, by name, the test set included."""
+
     origin: str
     blueprint: Blueprint
     preprocessing: Preprocessing
     recipe: Recipe
     hardware: Hardware
     splits: Splits
+    reported: dict[str, ImageSet]
 
     @cached_property
     def examples(self) -> Examples:
@@ -112,10 +77,8 @@ class Setup:
         return facts | recipe
 
     def fingerprints(self) -> dict[str, str]:
-        state = self.blueprint.network(0, 0).state_dict()
-        layout = repr([(name, tuple(tensor.shape)) for name, tensor in state.items()])
         return {
-            "network": hashlib.sha256(layout.encode()).hexdigest(),
+            "network": self.blueprint.fingerprint(),
             "training data": self.splits.train.fingerprint(),
             "validation data": self.splits.validation.fingerprint(),
         }
@@ -135,9 +98,17 @@ class Setup:
 
 
 def prepare(
-    parts: dict[str, Source], options: TrainingOptions, progress: Progress, *, needs_test: bool
+    parts: Mapping[str, Source],
+    options: TrainingOptions,
+    progress: Progress,
+    reported: Mapping[str, Source] | None = None,
 ) -> Setup:
-    """Read the data, split it, and settle every choice. The quick checks come first."""
+    """Read the data, split it, and settle every choice. The quick checks come first.
+
+    Args:
+        parts: The data's own splits.
+        reported: The sets that a study was given; None where nothing is measured.
+    """
     hardware = Hardware.choose(options.device, options.precision)
     source = parts["train"]
     shape = source.typical_shape()
@@ -145,20 +116,15 @@ def prepare(
     geometry = defaults.choose_geometry(options, architecture, shape)
     builder = options.model if callable(options.model) else None
     blueprint = Blueprint(architecture, geometry, source.classes, options.pretrained, builder)
-    for part in parts.values():
-        part.check_classes(source.classes)
+    sources = {**parts, **(reported or {})}
+    if reported is None:
+        sources.pop(TEST, None)
+    for each in sources.values():
+        each.check_classes(source.classes)
     network = blueprint.checked_network()
 
-    read = {
-        name: read_set(part, geometry, source.classes, progress) for name, part in parts.items()
-    }
-    splits = make_splits(
-        read["train"],
-        validation=read.get("validation"),
-        test=read.get("test"),
-        hold_out_test=needs_test,
-        limit=options.limit,
-    )
+    images = read_sets(sources, geometry, source.classes, progress)
+    splits, measured = _split(images, options.limit, hold_out_test=reported is not None)
     if options.pretrained:
         published = architecture.published_preprocessing()
         mean, std = published.mean, published.std
@@ -173,11 +139,40 @@ def prepare(
         device=hardware.device,
     )
     preprocessing = Preprocessing(geometry, mean, std)
-    return Setup(source.origin, blueprint, preprocessing, recipe, hardware, splits)
+    return Setup(source.origin, blueprint, preprocessing, recipe, hardware, splits, measured)
 
 
-def read_set(
-    source: Source, geometry: Geometry, classes: Sequence[str] | None, progress: Progress
-) -> ImageSet:
-    with progress.task(f"Reading {source.origin}", len(source)) as advance:
-        return source.read(geometry, classes, advance)
+def _split(
+    images: Mapping[str, ImageSet], limit: int | None, *, hold_out_test: bool
+) -> tuple[Splits, dict[str, ImageSet]]:
+    """The splits, and the sets to report on. Nothing is tuned on a set that is reported."""
+    reported = dict(images)
+    train, validation = reported.pop("train"), reported.pop("validation", None)
+    if validation is not None and (overlap := _overlapping(validation, reported)):
+        warn(
+            f"The data's validation images are also in the set {overlap!r}. Validation images "
+            "are taken from the training data instead, so that its results stay fair."
+        )
+        validation = None
+    splits = make_splits(
+        train,
+        validation=validation,
+        test=reported.get(TEST),
+        hold_out_test=hold_out_test,
+        limit=limit,
+    )
+    if splits.test is not None:
+        reported = {TEST: splits.test} | reported
+    given = {} if validation is None else {"validation": validation}
+    warn_of_leaks(splits.train, given | reported)
+    return splits, reported
+
+
+def _overlapping(validation: ImageSet, reported: Mapping[str, ImageSet]) -> str | None:
+    """The name of a reported set that shares more than a few stray copies with `validation`."""
+    tuned_on = set(pixel_digests(validation.images))
+    for name, images in reported.items():
+        shared = tuned_on.intersection(pixel_digests(images.images))
+        if len(shared) > _STRAY_COPIES * min(len(validation), len(images)):
+            return name
+    return None

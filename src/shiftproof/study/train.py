@@ -2,17 +2,16 @@
 
 from pathlib import Path
 
+from shiftproof.core import files
 from shiftproof.core.errors import InputError, collected_warnings
-from shiftproof.core.files import check_free
 from shiftproof.core.text import duration
 from shiftproof.data.sources import Data, open_data
-from shiftproof.data.splits import warn_of_leaks
 from shiftproof.methods.catalogue import BASELINE
 from shiftproof.methods.spec import parse_specs
 from shiftproof.models import saved
 from shiftproof.models.architectures import Builder
 from shiftproof.study.progress import Progress
-from shiftproof.study.runs import train_run, try_out
+from shiftproof.study.runs import RunError, train_run, try_out
 from shiftproof.study.settings import (
     StrPath,
     TrainingOptions,
@@ -21,7 +20,6 @@ from shiftproof.study.settings import (
     optional_path,
 )
 from shiftproof.study.setup import prepare
-from shiftproof.training.loop import DivergenceError
 
 
 def train(
@@ -77,20 +75,20 @@ def train(
     )
     folder, display = Path(out), Progress(progress)
     check_outside(folder, [data])
-    check_free(folder)
+    files.check_free(folder)
 
     with collected_warnings():
-        parts = open_data(data, root=optional_path(data_root))
-        parts.pop("test", None)
-        setup = prepare(parts, options, display, needs_test=False)
-        warn_of_leaks(setup.splits.train, {})
+        setup = prepare(open_data(data, root=optional_path(data_root)), options, display)
         setup.announce(display)
         seconds = try_out(setup, spec).run_seconds
-        display.note(f"Method: {spec.text}; expect about {duration(seconds)}")
+        display.note(f"Method: {spec.text}. {spec.summary}\nExpect about {duration(seconds)}.")
         display.expect(seconds)
-        try:
-            trained = train_run(setup, spec, seed, display, seconds)
-        except DivergenceError as error:
-            raise InputError(f"Training failed: {error}. No model was saved.") from error
-    saved.save(trained.model, folder, trained.provenance)
+        with files.locked(folder):
+            files.check_free(folder)
+            try:
+                trained = train_run(setup, spec, seed, display, seconds)
+            except RunError as error:
+                raise InputError(f"Training failed: {error}. No model was saved.") from error
+            saved.save(trained.model, folder, trained.provenance)
+    (folder / files.LOCK).unlink(missing_ok=True)
     return folder

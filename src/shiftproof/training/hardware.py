@@ -44,8 +44,10 @@ class Hardware:
 
     def synchronize(self) -> None:
         """Wait for queued work, so that a clock reads true."""
-        if self.device.type != "cpu":
-            torch.accelerator.synchronize(self.device)
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+        elif self.device.type == "mps":
+            torch.mps.synchronize()
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -58,6 +60,12 @@ def choose_device(name: str | None) -> torch.device:
     if str(name) not in present:
         raise InputError(f"Device {name!r} is not available. Choose from {', '.join(present)}.")
     return torch.device(name)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # Only CUDA has an exception of its own; the CPU and MPS raise a plain RuntimeError.
+    phrases = ("out of memory", "can't allocate memory", "not enough memory")
+    return isinstance(error, MemoryError) or any(phrase in str(error) for phrase in phrases)
 
 
 def _fastest_precision(device: torch.device) -> str:

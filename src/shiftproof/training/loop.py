@@ -80,7 +80,7 @@ class Trainer:
         self.seams = seams
         self.hardware = hardware
         self.transforms = sorted(seams.transforms, key=lambda transform: transform.stage)
-        self.optimizer = recipe.build_optimizer(members, hardware.device)
+        self.optimizer = recipe.build_optimizer(members, hardware)
         self.scaler = hardware.scaler()
         self.momenta = {
             layer: layer.momentum

@@ -6,6 +6,8 @@ from typing import Literal
 import torch
 from torch import nn
 
+from shiftproof.training.hardware import Hardware
+
 _WARM_UP = 0.2
 
 
@@ -28,15 +30,17 @@ class Recipe:
     shift: int
     flip: bool
 
-    def build_optimizer(self, members: nn.Module, device: torch.device) -> torch.optim.Optimizer:
+    def build_optimizer(self, members: nn.Module, hardware: Hardware) -> torch.optim.Optimizer:
         trained = [parameter for parameter in members.parameters() if parameter.requires_grad]
         groups = [
             {"params": [p for p in trained if p.ndim > 1], "weight_decay": self.weight_decay},
             {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
         ]
-        fused = device.type in ("cpu", "cuda")
+        fused = hardware.device.type in ("cpu", "cuda")
         if self.optimizer == "adamw":
             return torch.optim.AdamW(groups, self.lr, fused=fused)
+        # Fused SGD leaves its momentum uninitialised if loss scaling skips the first step.
+        fused = fused and hardware.precision != "float16"
         return torch.optim.SGD(groups, self.lr, momentum=0.9, nesterov=True, fused=fused)
 
     def rate_at(self, step: int, total: int) -> float:

@@ -30,7 +30,8 @@ class Anchor(Method):
     name = "anchor"
     summary = (
         "Shows the network each image as its difference from a random reference image, so that "
-        "it must learn what holds whatever the reference."
+        "it must learn what holds whatever the reference. Its saved model holds a few training "
+        "images."
     )
 
     mask: float = 0.2

@@ -69,19 +69,34 @@ class FoldedLayer(nn.Module):
         return self.layer(x).add_(self.offset)
 
 
-def fold(network: nn.Module, layer_name: str, pair_of_zero: Tensor) -> nn.Module:
-    """A copy of a widened `network` that takes plain inputs. `pair_of_zero` is [r, −r]."""
+def fold(network: nn.Module, layer_name: str, pair_of_zero: Tensor) -> nn.Module | None:
+    """A copy of a widened `network` that takes plain inputs. `pair_of_zero` is [r, −r].
+
+    None if the layer is not linear in its weights, as one that standardises them is not.
+    """
     folded = copy.deepcopy(network)
     wide = folded.get_submodule(layer_name)
-    outputs: list[Tensor] = []
-    # A copy, because the next layer may work in place.
-    with wide.register_forward_hook(lambda _, __, output: outputs.append(output.clone())):
+    seen: list[Tensor] = []
+    with wide.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
         run_once(folded, pair_of_zero)
-    layer = FoldedLayer(wide, outputs[0])
+    if not _is_linear_in_weights(wide, seen[0]):
+        return None
+    layer = FoldedLayer(wide, offset=run_once(wide, seen[0]))
     if not layer_name:
         return layer
     folded.set_submodule(layer_name, layer)
     return folded
+
+
+def _is_linear_in_weights(layer: nn.Module, inputs: Tensor) -> bool:
+    assert isinstance(layer, _Layer)
+    probe = copy.deepcopy(layer)
+    probe.register_parameter("bias", None)
+    # Noise, because the reference itself may be all zero.
+    inputs = torch.randn(inputs.shape, generator=torch.Generator()).to(inputs)
+    once = run_once(probe, inputs)
+    _set_weight(probe, 2 * layer.weight.detach())
+    return torch.allclose(run_once(probe, inputs), 2 * once)
 
 
 def run_once(network: nn.Module, inputs: Tensor) -> Tensor:

@@ -105,13 +105,25 @@ class AnchoredNetwork(nn.Module):
         useless = ((k + i) * j).sum(dim=-1) > 0
         lengths = ((coefficients @ gram) * coefficients).sum(dim=-1).masked_fill(useless, torch.inf)
         distances = lengths - 2 * torch.einsum("nr,kijr->nkij", dots, coefficients)  # less ‖x‖²
-        return distances.flatten(2).amin(dim=2).argmin(dim=1)
+        # k and i can swap places, so the best pair is a tie: take the one nearer to x.
+        best = distances.amin(dim=3).flatten(1).argmin(dim=1)
+        tied = torch.stack([best // len(references), best % len(references)], dim=1)
+        from_input = (gram.diagonal() - 2 * dots).gather(1, tied)
+        return tied.gather(1, from_input.argmin(dim=1, keepdim=True))[:, 0]
 
     def folded(self) -> nn.Module:
-        """A copy with the first reference built into its first layer, at a plain network's cost."""
+        """A copy that predicts with the first reference, at a plain network's cost.
+
+        A first layer that standardises its weights cannot take the reference in. Such a network
+        keeps its wide layer.
+        """
         reference = self.references[:1]
         pair_of_zero = torch.cat([reference, -reference], dim=self.axis)
-        return first_layer.fold(self.network, self.layer_name, pair_of_zero)
+        folded = first_layer.fold(self.network, self.layer_name, pair_of_zero)
+        if folded is None:
+            folded = copy.deepcopy(self)
+            folded.prediction = Prediction(predict="one")
+        return folded.eval()
 
     def _predict_with(self, references: Tensor, inputs: Tensor) -> Tensor:
         return self.network(pair(inputs, references, axis=self.axis))
@@ -121,15 +133,23 @@ class AnchoredNetwork(nn.Module):
         first_layer.widen(wide.get_submodule(self.layer_name), generator)
         return wide
 
+    def _trace(self, network: nn.Module, inputs: Tensor) -> list[Any]:
+        """The first layer's outputs and the network's, which alone may hardly vary when new."""
+        outputs: list[Any] = []
+        layer = network.get_submodule(self.layer_name)
+        with layer.register_forward_hook(lambda _, __, output: outputs.append(output.clone())):
+            outputs.append(first_layer.run_once(network, inputs))
+        return outputs
+
     def _check_can_anchor(self, network: nn.Module) -> None:
         """[W, W] must keep the function. It does not if any other layer reads the input."""
         inputs = self.references[:1]
-        expected = first_layer.run_once(network, inputs)
-        pairs = pair(inputs, inputs.flip(-1) / 2, axis=self.axis)
+        far = 3 * torch.randn(inputs.shape, generator=torch.Generator()).to(inputs)
+        expected = self._trace(network, inputs)
         try:
-            found = first_layer.run_once(self._widened(network, None), pairs)
+            found = self._trace(self._widened(network, None), pair(inputs, far, axis=self.axis))
             kept = _agree(found, expected)
-        except (RuntimeError, AssertionError, ValueError):
+        except (RuntimeError, AssertionError, ValueError, KeyError):
             kept = False
         if not kept:
             raise InputError(

@@ -81,8 +81,6 @@ class Wording:
                 f"{best.method} scores {_points(best.lead - chosen.lead)} more, but takes "
                 f"{_times(best.cost / chosen.cost)} as long to train"
             )
-        if blocked := held_back(self.standings):
-            clauses.append(f"{blocked[0].method} would have won, but {blocked[0].excluded_because}")
         return clauses
 
     def _no_winner(self) -> list[str]:

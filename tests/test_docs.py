@@ -67,3 +67,17 @@ def test_the_anchoring_card_and_the_readme_run_on_a_study(tmp_path, monkeypatch)
         images=inputs[:7],
     )
     assert (found["predictions"].shape, found["u"].shape) == ((5, 3), (7,))
+
+
+def test_the_forde_cards_loop_learns():
+    x, y = toys.coloured(60)
+    inputs, labels = torch.from_numpy(x).permute(0, 3, 1, 2) / 64 - 2, torch.from_numpy(y)
+    found = run_snippets(
+        "docs/methods/forde.md",
+        torch=torch,
+        build_network=toys.tiny_cnn,
+        training_inputs=inputs,
+        loader=[(inputs[:48], labels[:48])] * 40,
+        test_inputs=inputs[48:],
+    )
+    assert torch.equal(found["predictions"].argmax(1), labels[48:])

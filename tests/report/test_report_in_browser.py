@@ -141,7 +141,8 @@ def test_names_stay_text(reports):
 
 
 def test_the_sections_are_in_order(typical):
-    assert typical.texts("h2") == [section.title for section in SECTIONS[1:]]
+    titles = [section.title for section in SECTIONS[1:] if section.name != "members"]
+    assert typical.texts("h2") == titles  # The sample has no ensemble.
 
 
 def test_gains_and_costs_equal_the_input(typical):

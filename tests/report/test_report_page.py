@@ -18,7 +18,7 @@ from shiftproof.report.pictures import embed
 from shiftproof.report.results import Method
 from shiftproof.report.sections.reliability import pooled_bins
 
-EVERY_SECTION = [section.name for section in SECTIONS]
+EVERY_SECTION = [section.name for section in SECTIONS if section.name != "members"]  # No ensemble.
 
 
 def section_names(page):

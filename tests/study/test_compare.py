@@ -137,7 +137,11 @@ def test_a_report_comes_from_results_json_alone(study, tmp_path):
 
 
 def test_every_method_learns_alone_and_all_joined(data, tmp_path):
-    methods = [*METHODS, "+".join(METHODS), "anchor:per=penalty:target=uniform"]
+    methods = [
+        *METHODS,
+        "+".join(name for name in METHODS if name not in ("ensemble", "repulsive")),
+        "anchor:per=penalty:target=uniform",
+    ]
     results = compare(data, tmp_path, methods=methods, epochs=12)
     accuracies = {run["method"]: run["sets"]["test"]["accuracy"] for run in results["runs"]}
     assert list(accuracies) == methods

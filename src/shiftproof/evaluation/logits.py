@@ -16,13 +16,13 @@ def compute_logits(model: Classifier, images: Tensor) -> Tensor:
     """uint8 images (N, C, H, W) to each member's logits (M, N, K), on the CPU."""
     model.eval()
     device = model.normalise.mean.device
-    batches = images.split(_batch_size(model))
+    batches = images.split(batch_size(model))
     return torch.cat([model.member_logits(batch.to(device)) for batch in batches], dim=1).cpu()
 
 
 def seconds_per_image(model: Classifier, images: Tensor) -> float:
     """The best of a few timings of one batch."""
-    batch = images[: _batch_size(model)]
+    batch = images[: batch_size(model)]
     timings = []
     for _ in range(5):
         started = time.perf_counter()
@@ -31,7 +31,7 @@ def seconds_per_image(model: Classifier, images: Tensor) -> float:
     return min(timings) / len(batch)
 
 
-def _batch_size(model: Classifier) -> int:
+def batch_size(model: Classifier) -> int:
     _, height, width = model.input_shape
     pixels = _CPU_PIXELS if model.normalise.mean.is_cpu else _ACCELERATOR_PIXELS
     return max(4, pixels // (height * width))

@@ -3,6 +3,6 @@
 These modules have a form for your own loop.
 """
 
-from shiftproof.methods import anchor, augmix, cutmix, mixup, trivialaugment
+from shiftproof.methods import anchor, augmix, cutmix, forde, mixup, trivialaugment
 
-__all__ = ["anchor", "augmix", "cutmix", "mixup", "trivialaugment"]
+__all__ = ["anchor", "augmix", "cutmix", "forde", "mixup", "trivialaugment"]

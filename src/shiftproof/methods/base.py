@@ -1,8 +1,8 @@
 """What a method is: frozen settings that supply some parts of a run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from shiftproof.core.errors import InputError
 from shiftproof.core.seams import BatchTransform, GradientRule, Objective, Observer
 from shiftproof.data.batches import Examples
+from shiftproof.data.spectrum import Spectrum, principal_components
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +18,9 @@ class Run:
     """What a method may know of the run that it takes part in.
 
     Attributes:
-        to_inputs: Turns uint8 images into a network's normalised input.
+        to_inputs: Turns uint8 images into the members' input: normalised images or, if the run
+            is `frozen`, the frozen network's features.
+        once: Computes the value for a key, or returns what another run of the study computed.
     """
 
     seed: int
@@ -25,9 +28,19 @@ class Run:
     to_inputs: Callable[[Tensor], Tensor]
     device: torch.device
     pretrained: bool
+    frozen: bool = False
+    once: Callable[[Hashable, Callable[[], Any]], Any] = lambda key, compute: compute()
+
+    def spectrum(self, rank: int | None = None) -> Spectrum:
+        """The principal components of the training inputs, on the device."""
+        count = len(self.examples.images)
+        return self.once(
+            ("spectrum", self.frozen, rank),
+            lambda: principal_components(self.inputs, count, rank).to(self.device),
+        )
 
     def inputs(self, indices: Tensor) -> Tensor:
-        """These training images, normalised and not augmented, on the device."""
+        """These training images as inputs, not augmented, on the device."""
         return self.to_inputs(self.examples.fetch(indices, self.device))
 
 
@@ -63,6 +76,10 @@ class Method:
     def networks(self) -> int:
         """How many members train together."""
         return 1
+
+    def trains_heads(self) -> bool:
+        """Whether the members are small heads on one frozen network."""
+        return False
 
     def work_per_step(self) -> float:
         """One member's step, as a multiple of a plain step."""

@@ -10,7 +10,9 @@ from shiftproof.methods.cutmix import CutMix
 from shiftproof.methods.ema import EMA
 from shiftproof.methods.ensemble import Ensemble
 from shiftproof.methods.erm import ERM
+from shiftproof.methods.forde.method import FoRDE
 from shiftproof.methods.mixup import Mixup
+from shiftproof.methods.repulsive import Repulsive
 from shiftproof.methods.smooth import Smooth
 from shiftproof.methods.trivialaugment import TrivialAugment
 
@@ -18,7 +20,19 @@ __all__: list[str] = []
 
 METHODS: dict[str, type[Method]] = {
     method.name: method
-    for method in (ERM, Ensemble, Anchor, TrivialAugment, AugMix, Mixup, CutMix, Smooth, EMA)
+    for method in (
+        ERM,
+        Ensemble,
+        FoRDE,
+        Repulsive,
+        Anchor,
+        TrivialAugment,
+        AugMix,
+        Mixup,
+        CutMix,
+        Smooth,
+        EMA,
+    )
 }
 BASELINE = ERM.name
 DEFAULT_METHODS = (ERM.name, Anchor.name, AugMix.name)

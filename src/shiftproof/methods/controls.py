@@ -16,11 +16,15 @@ def control_for(spec: Spec, default_epochs: int) -> Spec | None:
 
     It follows from the work that the method declares. Measured time would vary from run to run.
     """
-    per_step = math.prod(method.work_per_step() for method in spec.methods)
-    epochs = (spec.epochs or default_epochs) * per_step
-    if spec.networks * epochs < _DEAR * default_epochs or spec.methods == (ERM(),):
+    if spec.methods == (ERM(),):
         return None
-    if spec.networks > 1 and spec.methods != (Ensemble(members=spec.networks),):
+    plain = Ensemble(members=spec.networks, frozen=spec.frozen) if spec.networks > 1 else None
+    if plain is not None and spec.methods != (plain,):
+        frozen = ":frozen=true" if spec.frozen else ""
         longer = f":epochs={spec.epochs}" if spec.epochs else ""
-        return parse_spec(f"{Ensemble.name}:members={spec.networks}{longer}")
-    return parse_spec(f"{ERM.name}:epochs={round(spec.networks * epochs)}")
+        return parse_spec(f"{plain.name}:members={plain.members}{frozen}{longer}")
+    per_step = math.prod(method.work_per_step() for method in spec.methods)
+    epochs = spec.networks * (spec.epochs or default_epochs) * per_step
+    if spec.frozen or epochs < _DEAR * default_epochs:
+        return None
+    return parse_spec(f"{ERM.name}:epochs={round(epochs)}")

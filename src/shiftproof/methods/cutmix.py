@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from shiftproof.core.errors import InputError
 from shiftproof.methods.base import Method, Parts, Run
 from shiftproof.methods.blending import Blending, blend_targets, draw_share, partners
 
@@ -48,4 +49,6 @@ class CutMix(Method):
         self.require("alpha", 0 < self.alpha < math.inf, "above 0 and finite")
 
     def parts(self, run: Run) -> Parts:
+        if run.frozen:
+            raise InputError("cutmix needs images, and frozen=true trains on features. Use mixup.")
         return Parts(transforms=[Blending(cutmix, self.alpha, self.name)])

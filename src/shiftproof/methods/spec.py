@@ -30,6 +30,16 @@ class Spec:
             raise InputError(f"{self.text}: epochs must be at least 1, got {self.epochs}.")
         if self.lr is not None and not 0 < self.lr < math.inf:
             raise InputError(f"{self.text}: lr must be above 0 and finite, got {self.lr}.")
+        ensembles = [method.name for method in self.methods if method.networks() > 1]
+        if len(ensembles) > 1:
+            raise InputError(
+                f"{' and '.join(ensembles)} cannot be joined: each is an ensemble of its own. "
+                "Keep one, and set its members."
+            )
+
+    @property
+    def frozen(self) -> bool:
+        return any(method.trains_heads() for method in self.methods)
 
     @property
     def networks(self) -> int:

@@ -33,8 +33,11 @@ class Classifier(nn.Module):
         preprocessing: Preprocessing,
         classes: tuple[str, ...],
         temperature: float = 1.0,
+        trunk: nn.Module | None = None,
     ) -> None:
+        """With a `trunk`, the members are heads that read its features."""
         super().__init__()
+        self.trunk = trunk
         self.members = members
         self.normalise = Normalise(preprocessing)
         self.architecture = architecture
@@ -67,7 +70,8 @@ class Classifier(nn.Module):
             )
         if images.shape[1] > channels:
             images = rgb_to_grayscale(images)
-        return self.normalise(images).to(memory_format=self.memory_format(images.device))
+        inputs = self.normalise(images).to(memory_format=self.memory_format(images.device))
+        return inputs if self.trunk is None else self.trunk(inputs).flatten(1)
 
     def memory_format(self, device: torch.device) -> torch.memory_format:
         # MPS gains nothing from channels-last.

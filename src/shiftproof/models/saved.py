@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,13 @@ from shiftproof.data.geometry import Geometry
 from shiftproof.models.anchoring.network import AnchoredNetwork, Prediction
 from shiftproof.models.architectures import Architecture, Builder
 from shiftproof.models.classifier import Classifier
+from shiftproof.models.heads import as_trunk, build_head
 from shiftproof.models.preprocessing import Preprocessing
 
 FORMAT = 1
 DESCRIPTION = "model.json"
 WEIGHTS = "model.safetensors"
+_TRUNK = "trunk"
 
 
 def versions() -> dict[str, str]:
@@ -37,6 +40,7 @@ def save(model: Classifier, folder: Path, training: Mapping[str, Any]) -> None:
         "format": FORMAT,
         "architecture": asdict(model.architecture),
         "members": len(model.members),
+        "frozen_trunk": model.trunk is not None,
         "anchoring": asdict(first.prediction) if isinstance(first, AnchoredNetwork) else None,
         "classes": model.classes,
         "preprocessing": asdict(preprocessing.geometry)
@@ -46,7 +50,7 @@ def save(model: Classifier, folder: Path, training: Mapping[str, Any]) -> None:
         **training,
         "versions": versions(),
     }
-    files.write_tensors(folder / WEIGHTS, model.members.state_dict(), FORMAT)
+    files.write_tensors(folder / WEIGHTS, _weighted_parts(model).state_dict(), FORMAT)
     files.write_json(folder / DESCRIPTION, description)  # Last: it makes the folder a model.
 
 
@@ -81,7 +85,7 @@ def load_as_trained(folder: Path, build: Builder | None) -> Classifier:
     with files.expecting_our_format(folder / DESCRIPTION), global_seed(0):
         model = _build(description, state, build, folder)
     try:
-        model.members.load_state_dict(state)
+        _weighted_parts(model).load_state_dict(state)
     except RuntimeError as error:
         if model.architecture.source != "custom":
             raise files.damaged(folder / WEIGHTS, f"it does not fit {DESCRIPTION}") from error
@@ -102,6 +106,14 @@ def describe(folder: Path) -> dict[str, Any]:
     return files.read_json(folder / DESCRIPTION, FORMAT)
 
 
+def _weighted_parts(model: Classifier) -> nn.Module:
+    """The weights' names begin with the member's number, or with `trunk`."""
+    parts = nn.ModuleDict(dict(model.members.named_children()))
+    if model.trunk is not None:
+        parts[_TRUNK] = model.trunk
+    return parts
+
+
 def _build(
     description: Mapping[str, Any], state: Mapping[str, Tensor], build: Builder | None, folder: Path
 ) -> Classifier:
@@ -118,15 +130,20 @@ def _build(
     temperature = float(description["temperature"])
     if not 0 < temperature < torch.inf or not len(mean) == len(std) == geometry.channels:
         raise ValueError("its temperature or normalisation is impossible")
-    if description["members"] != len({key.partition(".")[0] for key in state}):
+    if description["members"] != len({key.partition(".")[0] for key in state} - {_TRUNK}):
         raise ValueError("its two files disagree on the number of members")
 
+    new_member = partial(architecture.build, geometry, len(classes), builder=build)
+    trunk = None
+    if description.get("frozen_trunk"):
+        trunk, features = as_trunk(new_member(), geometry)
+        new_member = partial(build_head, features, len(classes))
     members = nn.ModuleList()
     for index in range(description["members"]):
-        network = architecture.build(geometry, len(classes), builder=build)
+        network = new_member()
         if description["anchoring"] is not None:
             references = state[f"{index}.references"].clone()
             network = AnchoredNetwork(network, references, Prediction(**description["anchoring"]))
         members.append(network)
     preprocessing = Preprocessing(geometry, mean, std)
-    return Classifier(members, architecture, preprocessing, classes, temperature)
+    return Classifier(members, architecture, preprocessing, classes, temperature, trunk)

@@ -19,6 +19,7 @@ from shiftproof.report.sections import (
     corruptions,
     curves,
     gains,
+    members,
     mistakes,
     reliability,
     setup,
@@ -44,6 +45,7 @@ SECTIONS = (
     Section("classes", "Class by class", classes.view),
     Section("confusion", "What is taken for what", confusion.view),
     Section("mistakes", "Most confident mistakes", mistakes.view),
+    Section("members", "Inside the ensembles", members.view),
     Section("curves", "Training curves", curves.view),
     Section("setup", "Set-up and command", setup.view),
 )

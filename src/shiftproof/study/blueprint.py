@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import nn
@@ -10,6 +11,7 @@ from shiftproof.core.errors import InputError, warn
 from shiftproof.core.seeds import derive_seed, global_seed
 from shiftproof.data.geometry import Geometry
 from shiftproof.models.architectures import Architecture, Builder
+from shiftproof.models.heads import as_trunk, build_head
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,21 @@ class Blueprint:
             return self.architecture.build(
                 self.geometry, len(self.classes), pretrained=self.pretrained, builder=self.builder
             )
+
+    @cached_property
+    def trunk(self) -> tuple[nn.Module, int]:
+        """The frozen network that all heads share, and the number of its features."""
+        if not self.pretrained:
+            raise InputError(
+                "frozen=true trains heads on a frozen network, whose weights would be random "
+                "here. Add --pretrained."
+            )
+        return as_trunk(self.network(0, 0), self.geometry)
+
+    def head(self, seed: int, member: int) -> nn.Module:
+        features = self.trunk[1]
+        with global_seed(derive_seed(seed, "starting weights", member)):
+            return build_head(features, len(self.classes))
 
     def checked_network(self) -> nn.Module:
         """A network that has shown that it takes these images and gives a logit for each class."""

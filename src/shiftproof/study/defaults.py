@@ -15,6 +15,8 @@ from shiftproof.training.recipe import Recipe
 Shape = tuple[int, int, int]
 """(channels, height, width) of a typical image in the data."""
 
+HEAD_LR = 1e-3  # New heads on a frozen network need more than a fine-tuning rate.
+
 _SMALL = 64  # px
 _CIFAR_IMAGES = 45_000  # The recipe is tuned at this size, and scaled from it.
 _CIFAR_EPOCHS = 10

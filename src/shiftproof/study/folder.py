@@ -4,7 +4,7 @@ study.json                  the settings, and fingerprints of the data
 results.json, report.html   made from the rest, at any time
 sets/                       each labelled set's labels, units, groups and file names
 pictures/                   what the report shows
-runs/METHOD/seed-N/         model/, run.json (written last) and logits/
+runs/METHOD/seed-N/         model/, run.json (written last), logits/ and saliency/
 """
 
 import shutil
@@ -50,12 +50,19 @@ class RunFolder:
     def has_logits(self, set_name: str) -> bool:
         return self._logits(set_name).is_file()
 
-    def write_logits(self, set_name: str, logits: Tensor) -> None:
-        files.write_tensors(self._logits(set_name), {"logits": logits}, FORMAT)
+    def write_outputs(self, set_name: str, outputs: Mapping[str, Tensor]) -> None:
+        files.write_tensors(self._logits(set_name), outputs, FORMAT)
+
+    def read_outputs(self, set_name: str) -> dict[str, Tensor]:
+        """`logits`, and for an ensemble its diversity."""
+        return files.read_tensors(self._logits(set_name))
 
     def read_logits(self, set_name: str) -> Tensor:
         """(members, images, classes)."""
-        return files.read_tensors(self._logits(set_name))["logits"]
+        return self.read_outputs(set_name)["logits"]
+
+    def saliency(self, index: int, member: int) -> Path:
+        return self.path / "saliency" / f"{index}-{member}.png"
 
     def _logits(self, set_name: str) -> Path:
         return self.path / "logits" / f"{_set_path(set_name)}.safetensors"
@@ -78,6 +85,9 @@ class StudyFolder:
 
     def all_finished_runs(self, manifest: Mapping[str, Any]) -> list[RunFolder]:
         return [run for entry in manifest["methods"] for run in self.finished_runs(entry["method"])]
+
+    def relative(self, path: Path) -> str:
+        return path.relative_to(self.path).as_posix()
 
     def picture(self, set_name: str, index: int) -> str:
         """The place of one image's picture, relative to the study."""

@@ -1,27 +1,29 @@
 """Run a study's saved models over its sets, and keep their logits and the report's pictures."""
 
-import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
-from torchvision.transforms.v2.functional import to_pil_image
 
 from shiftproof.core import files
 from shiftproof.corruptions import corrupt
+from shiftproof.data.image_set import ImageSet
+from shiftproof.data.spectrum import Spectrum
 from shiftproof.evaluation.figures import confident_mistakes
 from shiftproof.evaluation.logits import compute_logits, seconds_per_image
 from shiftproof.models import saved
 from shiftproof.models.architectures import Builder
 from shiftproof.models.classifier import Classifier
+from shiftproof.study import members
 from shiftproof.study.folder import RunFolder, StudyFolder
+from shiftproof.study.pictures import save_picture
 from shiftproof.study.progress import Progress
 from shiftproof.study.sets import Sets, cell_name, cells, logit_names
-from shiftproof.study.verdict.goals import CORRUPTED
+from shiftproof.study.verdict.goals import CORRUPTED, TEST
 
 _MODEL_BYTES_AT_ONCE = 2 * 1024**3
-_PICTURE_SIDE = 128
 
 
 def measure(
@@ -33,27 +35,49 @@ def measure(
     builder: Builder | None,
     progress: Progress,
     seconds: float,
+    spectrum: Callable[[], Spectrum] | None = None,
 ) -> None:
-    """Save the logits that `runs` still lack. All models see each corrupted set as it is made."""
+    """Save the logits that `runs` still lack. All models see each corrupted set as it is made.
+
+    `spectrum` gives the training images' principal components, where those are at hand.
+    """
     recipes = {cell_name(*cell): cell for cell in cells(sets.corruptions)}
     with progress.task("Measuring", len(runs) * sets.count_images(), seconds) as advance:
         for group in _fitting_in_memory(runs):
             models = {run: saved.load(run.model, builder).place(device) for run in group}
             for name in logit_names(sets.images, sets.corruptions):
-                images = sets.images[CORRUPTED if name in recipes else name].images
+                source = sets.images[CORRUPTED if name in recipes else name]
                 pending = [run for run in group if not run.has_logits(name)]
-                advance(len(images) * (len(group) - len(pending)))
+                advance(len(source) * (len(group) - len(pending)))
                 if pending and name in recipes:
-                    images = corrupt(images, *recipes[name])
-                    _save_picture(folder, name, images, 0)
+                    source = replace(source, images=corrupt(source.images, *recipes[name]))
+                    save_picture(folder.path / folder.picture(name, 0), source.images[0])
                 for run in pending:
-                    logits = compute_logits(models[run], images)
-                    if name in sets.labelled:
-                        _save_mistakes(folder, name, sets, logits, models[run].temperature)
-                    run.write_logits(name, logits)
-                    advance(len(images))
+                    _measure_one(folder, run, models[run], name, source, spectrum)
+                    advance(len(source))
     if sets.corruptions:
-        _save_picture(folder, CORRUPTED, sets.images[CORRUPTED].images, 0)
+        save_picture(folder.path / folder.picture(CORRUPTED, 0), sets.images[CORRUPTED].images[0])
+
+
+def _measure_one(
+    folder: StudyFolder,
+    run: RunFolder,
+    model: Classifier,
+    name: str,
+    source: ImageSet,
+    spectrum: Callable[[], Spectrum] | None,
+) -> None:
+    images, labels = source.images, source.labels
+    outputs = {"logits": compute_logits(model, images)}
+    if labels is not None and not name.startswith(CORRUPTED):
+        for mistake in confident_mistakes(outputs["logits"], model.temperature, labels):
+            index = mistake["index"]
+            save_picture(folder.path / folder.picture(name, index), images[index])
+    if labels is not None and len(model.members) > 1:
+        outputs |= members.measure_diversity(model, images, labels, spectrum)
+        if name == TEST:
+            members.save_saliency(folder, run, model, name, images, labels)
+    run.write_outputs(name, outputs)
 
 
 def model_facts(run: RunFolder, model: Classifier, images: Tensor) -> dict[str, Any]:
@@ -76,21 +100,3 @@ def _model_bytes(run: RunFolder) -> int:
         return (run.model / saved.WEIGHTS).stat().st_size
     except OSError as error:
         raise files.damaged(run.model, error.strerror) from error
-
-
-def _save_mistakes(
-    folder: StudyFolder, name: str, sets: Sets, logits: Tensor, temperature: float
-) -> None:
-    images = sets.images[name]
-    assert images.labels is not None
-    for mistake in confident_mistakes(logits, temperature, images.labels):
-        _save_picture(folder, name, images.images, mistake["index"])
-
-
-def _save_picture(folder: StudyFolder, set_name: str, images: Tensor, index: int) -> None:
-    path = folder.path / folder.picture(set_name, index)
-    if not path.exists():
-        picture, content = to_pil_image(images[index]), io.BytesIO()
-        picture.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
-        picture.save(content, "PNG")
-        files.write_bytes(path, content.getvalue())

@@ -13,10 +13,10 @@ from shiftproof.evaluation import figures
 from shiftproof.methods.catalogue import BASELINE
 from shiftproof.methods.spec import parse_spec
 from shiftproof.report.page import render
-from shiftproof.study import command
+from shiftproof.study import command, members
 from shiftproof.study.folder import FORMAT, RunFolder, StudyFolder
 from shiftproof.study.manifest import Manifest
-from shiftproof.study.sets import ANOMALY, cell_name, cells
+from shiftproof.study.sets import ANOMALY, cell_name, cells, logit_names
 from shiftproof.study.verdict import Criteria, Outcome, Truth, judge
 from shiftproof.study.verdict.goals import CORRUPTED, SHIFT, TEST
 
@@ -98,8 +98,25 @@ class _Scorer:
             else:
                 normal, anomalous = run.read_logits(TEST), run.read_logits(name)
                 sets[name] = figures.score_anomalies(normal, anomalous, temperature)
-        model = run.model.relative_to(self.folder.path).as_posix()
-        return {**record, "model": model, "sets": sets}, correct
+        record |= {"model": self.folder.relative(run.model), "sets": sets}
+        any_set = logit_names(self.set_names, None)[0]
+        record["members"] = len(run.read_logits(any_set))
+        if record["members"] > 1:
+            self._add_member_figures(run, record)
+        return record, correct
+
+    def _add_member_figures(self, run: RunFolder, record: dict[str, Any]) -> None:
+        for name, truth in self.truths.items():
+            found, labels = record["sets"][name], torch.from_numpy(truth.labels)
+            versions = [cell_name(*cell) for cell in self.cells] if name == CORRUPTED else [name]
+            means, each = members.member_figures(run, versions, labels)
+            found |= means
+            if name == CORRUPTED:
+                for (corruption, severity), in_cell in zip(self.cells, each, strict=True):
+                    found["cells"][corruption][str(severity)] |= in_cell
+            if name == TEST:
+                rows = members.saliency_rows(self.folder, run, name, labels, record["members"])
+                found["saliency"] = rows
 
     def corruption_pictures(self) -> dict[str, Any] | None:
         pictures: dict[str, Any] = {"clean": self.folder.picture(CORRUPTED, 0)}

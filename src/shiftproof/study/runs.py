@@ -18,12 +18,12 @@ from shiftproof.data.image_set import ImageSet
 from shiftproof.evaluation.figures import score_labelled
 from shiftproof.evaluation.logits import compute_logits, seconds_per_image
 from shiftproof.evaluation.temperature import fit_temperature
-from shiftproof.methods.base import Run
 from shiftproof.methods.joining import JoinedParts
 from shiftproof.methods.spec import Spec
 from shiftproof.models.classifier import Classifier, pool
 from shiftproof.study.progress import Progress
 from shiftproof.study.setup import Setup
+from shiftproof.study.shared_work import SharedWork
 from shiftproof.training.hardware import is_out_of_memory
 from shiftproof.training.loop import DivergenceError, Effort, fit
 from shiftproof.training.plain import ShiftAndFlip, ToNetworkInputs
@@ -68,7 +68,7 @@ def train_run(setup: Setup, spec: Spec, seed: int, progress: Progress, seconds: 
         "method": spec.text,
         "seed": seed,
         "train_seconds": effort.seconds,
-        "total_seconds": time.perf_counter() - started,
+        "total_seconds": time.perf_counter() - started + attempt.shared_work.saved_seconds,
         "steps": effort.steps,
         "validation": figures,
         "history": history.epochs,
@@ -123,21 +123,15 @@ class Attempt:
 
     def __init__(self, setup: Setup, spec: Spec, seed: int) -> None:
         self.seed, self.hardware = seed, setup.hardware
-        self.recipe = replace(
-            setup.recipe, epochs=spec.epochs or setup.recipe.epochs, lr=spec.lr or setup.recipe.lr
-        )
-        self.model = setup.empty_classifier()
+        lr = spec.lr or (setup.head_lr if spec.frozen else setup.recipe.lr)
+        self.recipe = replace(setup.recipe, epochs=spec.epochs or setup.recipe.epochs, lr=lr)
+        self.model = setup.empty_classifier(frozen=spec.frozen)
+        self.shared_work = SharedWork(setup.shared)
+        self.parts = JoinedParts(spec, setup.run(self.model, seed, self.shared_work))
         device = setup.hardware.device
-        run = Run(
-            seed=seed,
-            examples=setup.examples,
-            to_inputs=self.model.network_inputs,
-            device=device,
-            pretrained=setup.blueprint.pretrained,
-        )
-        self.parts = JoinedParts(spec, run)
+        new_member = setup.blueprint.head if spec.frozen else setup.blueprint.network
         for member in range(spec.networks):
-            network = setup.blueprint.network(seed, member).to(device)
+            network = new_member(seed, member).to(device)
             self.model.members.append(self.parts.wrap(network, member))
         self.model.place(device)
         plain: list[BatchTransform] = [

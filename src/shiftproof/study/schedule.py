@@ -70,6 +70,7 @@ class Schedule:
             builder=self.setup.blueprint.builder,
             progress=self.progress,
             seconds=self.measuring_seconds,
+            spectrum=self.setup.image_spectrum,
         )
 
     def _train(self, spec: Spec, seed: int, run: RunFolder) -> None:

@@ -1,7 +1,7 @@
 """From the user's data and options to everything that the runs of a study have in common."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +11,11 @@ from shiftproof.core.errors import warn
 from shiftproof.data.batches import Examples
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.sources import Source
+from shiftproof.data.spectrum import Spectrum
 from shiftproof.data.splits import Splits, make_splits, warn_of_leaks
 from shiftproof.data.statistics import channel_statistics
 from shiftproof.data.units import pixel_digests
+from shiftproof.methods.base import Run
 from shiftproof.models.classifier import Classifier
 from shiftproof.models.preprocessing import Preprocessing
 from shiftproof.study import defaults
@@ -21,6 +23,7 @@ from shiftproof.study.blueprint import Blueprint
 from shiftproof.study.progress import Progress
 from shiftproof.study.sets import read_sets
 from shiftproof.study.settings import TrainingOptions
+from shiftproof.study.shared_work import SharedWork, Store
 from shiftproof.study.verdict.goals import TEST
 from shiftproof.training.hardware import Hardware
 from shiftproof.training.recipe import Recipe
@@ -39,18 +42,39 @@ class Setup:
     hardware: Hardware
     splits: Splits
     reported: dict[str, ImageSet]
+    head_lr: float
+    shared: Store = field(default_factory=dict)
 
     @cached_property
     def examples(self) -> Examples:
         train = self.splits.train
         return Examples.of(train, self.hardware.storage_for(train.images.nbytes))
 
-    def empty_classifier(self) -> Classifier:
+    def empty_classifier(self, *, frozen: bool = False) -> Classifier:
         blueprint = self.blueprint
         model = Classifier(
-            nn.ModuleList(), blueprint.architecture, self.preprocessing, blueprint.classes
+            nn.ModuleList(),
+            blueprint.architecture,
+            self.preprocessing,
+            blueprint.classes,
+            trunk=blueprint.trunk[0] if frozen else None,
         )
-        return model.to(self.hardware.device)
+        return model.place(self.hardware.device)
+
+    def run(self, model: Classifier, seed: int, shared_work: SharedWork) -> Run:
+        return Run(
+            seed=seed,
+            examples=self.examples,
+            to_inputs=model.network_inputs,
+            device=self.hardware.device,
+            pretrained=self.blueprint.pretrained,
+            frozen=model.trunk is not None,
+            once=shared_work,
+        )
+
+    def image_spectrum(self) -> Spectrum:
+        """The principal components of the normalised training images."""
+        return self.run(self.empty_classifier(), 0, SharedWork(self.shared)).spectrum()
 
     def describe(self) -> dict[str, Any]:
         """The `setup` of `results.json`."""
@@ -139,7 +163,10 @@ def prepare(
         device=hardware.device,
     )
     preprocessing = Preprocessing(geometry, mean, std)
-    return Setup(source.origin, blueprint, preprocessing, recipe, hardware, splits, measured)
+    head_lr = options.lr or defaults.HEAD_LR
+    return Setup(
+        source.origin, blueprint, preprocessing, recipe, hardware, splits, measured, head_lr
+    )
 
 
 def _split(

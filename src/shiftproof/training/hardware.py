@@ -62,6 +62,10 @@ def choose_device(name: str | None) -> torch.device:
     return torch.device(name)
 
 
+def at_least_float32(values: torch.Tensor) -> torch.Tensor:
+    return values.to(torch.promote_types(values.dtype, torch.float32))
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     # Only CUDA has an exception of its own; the CPU and MPS raise a plain RuntimeError.
     phrases = ("out of memory", "can't allocate memory", "not enough memory")

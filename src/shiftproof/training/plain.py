@@ -1,6 +1,6 @@
 """What fills the seams when no method does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import torch
@@ -10,15 +10,21 @@ from torch import Tensor, nn
 from shiftproof.core.batch import Batch, Step
 from shiftproof.core.seams import Stage
 from shiftproof.data.augment.crop import shift_and_flip
+from shiftproof.training.hardware import at_least_float32
 
 
 def cross_entropy(members: nn.ModuleList, batch: Batch, step: Step) -> Tensor:
+    logits = [member(batch.inputs) for member in members]
+    return summed_cross_entropy(logits, batch.targets, batch.weights)
+
+
+def summed_cross_entropy(
+    logits: Iterable[Tensor], targets: Tensor, weights: Tensor | None
+) -> Tensor:
     """The sum over members of the weighted mean cross-entropy, so each learns as if alone."""
-    losses = [
-        F.cross_entropy(member(batch.inputs).float(), batch.targets, reduction="none")
-        for member in members
-    ]
-    return (torch.stack(losses).sum(dim=0) * batch.weights).mean()
+    each = [F.cross_entropy(at_least_float32(own), targets, reduction="none") for own in logits]
+    losses = torch.stack(each).sum(dim=0)
+    return (losses if weights is None else losses * weights).mean()
 
 
 def one_gradient(members: nn.ModuleList, backpropagate: Callable[[], Tensor], step: Step) -> Tensor:

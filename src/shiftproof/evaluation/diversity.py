@@ -1,0 +1,59 @@
+"""How an ensemble's members differ: in what they look at, and in what they say."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from shiftproof.data.spectrum import Spectrum
+from shiftproof.evaluation.logits import batch_size
+from shiftproof.models.classifier import Classifier
+
+
+def input_gradients(model: Classifier, images: Tensor, labels: Tensor) -> Tensor:
+    """(M, N, C, H, W): each member's true-class logit, derived by the normalised uint8 images."""
+    model.eval()
+    std, size = model.normalise.std, max(1, batch_size(model) // len(model.members))
+    gradients = []
+    for some_images, some_labels in zip(images.split(size), labels.split(size), strict=True):
+        with torch.enable_grad():
+            leaf = (some_images.to(std.device) / 255).requires_grad_()
+            rows = torch.arange(len(leaf))
+            chosen = model.member_logits(leaf)[:, rows, some_labels].sum(dim=1)
+            each = [torch.autograd.grad(own, leaf, retain_graph=True)[0] for own in chosen]
+        gradients.append((torch.stack(each) * std).cpu())
+    return torch.cat(gradients, dim=1)
+
+
+def gradient_diversity(gradients: Tensor, metric: Spectrum | None = None) -> float:
+    """The mean of 1 − cos between two members' gradients (M, N, …), plain or in `metric`."""
+    points = F.normalize(gradients.flatten(2).transpose(0, 1), dim=2, eps=1e-30)
+    weighted = points if metric is None else metric.weigh(points.to(metric.eigenvalues.device))
+    dots = (points @ weighted.cpu().mT).double()
+    lengths = dots.diagonal(dim1=1, dim2=2).clamp_min(1e-30).sqrt()
+    first, second = torch.triu_indices(len(gradients), len(gradients), offset=1)
+    return 1 - (dots[:, first, second] / (lengths[:, first] * lengths[:, second])).mean().item()
+
+
+def epistemic_uncertainty(logits: Tensor) -> float:
+    """The entropy of the members' mean prediction less their mean entropy, in nats, on average."""
+    probabilities = logits.double().softmax(dim=2)
+    total = torch.special.entr(probabilities.mean(dim=0)).sum(dim=1)
+    aleatoric = torch.special.entr(probabilities).sum(dim=2).mean(dim=0)
+    return (total - aleatoric).clamp_min(0).mean().item()
+
+
+def accuracy_by_members(logits: Tensor, labels: Tensor) -> Tensor:
+    """(M,): the accuracy of 1, 2, … M members, averaged over M subsets that use all equally."""
+    probabilities = logits.softmax(dim=2)
+    right = [
+        probabilities.roll(-first, dims=0).cumsum(dim=0).argmax(dim=2).eq(labels)
+        for first in range(len(logits))
+    ]
+    return torch.stack(right).double().mean(dim=(0, 2))
+
+
+def saliency(gradient: Tensor) -> Tensor:
+    """A gradient (C, H, W) as a grey uint8 picture (1, H, W), bright where a pixel matters."""
+    size = gradient.norm(dim=0, keepdim=True)
+    # One outlier must not darken the rest.
+    return (size / size.quantile(0.99).clamp_min(1e-30)).clamp(max=1).mul(255).round().byte()

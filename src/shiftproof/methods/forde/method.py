@@ -1,0 +1,43 @@
+"""FoRDE as a method: an ensemble with another objective."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from shiftproof.core.batch import Batch, Step
+from shiftproof.methods.base import Parts, Run
+from shiftproof.methods.ensemble import Ensemble
+from shiftproof.methods.forde.objective import Settings, forde_loss
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoRDE(Settings, Ensemble):
+    name = "forde"
+    summary = (
+        "Trains several networks, pushes each to rely on other features of the image than the "
+        "rest, and averages their predictions."
+    )
+
+    def __post_init__(self) -> None:
+        Ensemble.__post_init__(self)
+        Settings.__post_init__(self)
+
+    def parts(self, run: Run) -> Parts:
+        example = run.inputs(torch.arange(1))
+        fits = self.rank is None or self.rank <= example.numel()
+        self.require("rank", fits, f"at most the {example.numel():,} values of an input")
+        metric = self.metric(run.spectrum)
+
+        def objective(members: nn.ModuleList, batch: Batch, step: Step) -> Tensor:
+            return forde_loss(
+                members,
+                batch.inputs,
+                batch.targets,
+                batch.weights,
+                settings=self,
+                metric=metric,
+                channels=example.shape[1],
+            )
+
+        return Parts(objective=objective)

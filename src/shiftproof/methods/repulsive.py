@@ -1,0 +1,58 @@
+"""Ensembles that repel in another space than FoRDE's.
+
+Weights and predictions: D'Angelo and Fortuin 2021. Features: after Yashima et al. 2022.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from shiftproof.core.batch import Batch, Step
+from shiftproof.methods.base import Parts, Run
+from shiftproof.methods.ensemble import Ensemble
+from shiftproof.methods.kernel import log_kernel_density
+from shiftproof.models.heads import logits_and_features
+from shiftproof.training.hardware import at_least_float32
+from shiftproof.training.plain import summed_cross_entropy
+
+__all__: list[str] = []
+
+
+@dataclass(frozen=True, kw_only=True)
+class Repulsive(Ensemble):
+    """FoRDE's kernel on the members' weights, predicted probabilities or last hidden features."""
+
+    name = "repulsive"
+    summary = (
+        "Trains several networks, pushes their weights, predictions or features apart, and "
+        "averages their predictions."
+    )
+
+    space: Literal["weight", "function", "feature"] = "function"
+    strength: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require("strength", 0 <= self.strength < math.inf, "at least 0 and finite")
+
+    def parts(self, run: Run) -> Parts:
+        return Parts(objective=self.loss)
+
+    def loss(self, members: nn.ModuleList, batch: Batch, step: Step) -> Tensor:
+        logits, points = zip(*(self._run(member, batch.inputs) for member in members), strict=True)
+        with torch.autocast(batch.inputs.device.type, enabled=False):
+            repulsion = log_kernel_density(at_least_float32(torch.stack(points))) / len(batch)
+        loss = summed_cross_entropy(logits, batch.targets, batch.weights)
+        return loss + self.strength * repulsion
+
+    def _run(self, member: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The member's logits, and its points (examples, values) in this space."""
+        if self.space == "feature":
+            return logits_and_features(member, inputs)
+        logits = member(inputs)
+        if self.space == "function":
+            return logits, at_least_float32(logits).softmax(dim=1)
+        return logits, torch.cat([weight.flatten() for weight in member.parameters()])[None]

@@ -1,0 +1,53 @@
+"""A network's last hidden features, and small heads that learn on them."""
+
+from contextlib import ExitStack
+
+import torch
+from torch import Tensor, nn
+
+from shiftproof.core.errors import InputError
+from shiftproof.data.geometry import Geometry
+
+_HIDDEN = 256
+
+
+def logits_and_features(network: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    """One forward pass: the output, and what the last linear layer read, as (N, features)."""
+    logits, _, features = _watch_last_linear(network, inputs)
+    return logits, features.flatten(1)
+
+
+def as_trunk(network: nn.Module, geometry: Geometry) -> tuple[nn.Module, int]:
+    """Freeze `network` and remove its classifier, in place. Also returns the feature count."""
+    example = torch.zeros(1, geometry.channels, geometry.height, geometry.width)
+    network.eval().requires_grad_(False)
+    if callable(reset_classifier := getattr(network, "reset_classifier", None)):  # timm's
+        reset_classifier(0)
+    else:
+        network.set_submodule(_watch_last_linear(network, example)[1], nn.Identity())
+    with torch.no_grad():
+        return network, network(example)[0].numel()
+
+
+def build_head(features: int, classes: int) -> nn.Module:
+    # A hidden layer, because a linear head has the same input gradient for every image.
+    return nn.Sequential(nn.Linear(features, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, classes))
+
+
+def _watch_last_linear(network: nn.Module, inputs: Tensor) -> tuple[Tensor, str, Tensor]:
+    names = {layer: name for name, layer in network.named_modules() if isinstance(layer, nn.Linear)}
+    calls: list[tuple[str, Tensor]] = []
+
+    def remember(layer: nn.Linear, arguments: tuple[Tensor, ...]) -> None:
+        calls[:] = [(names[layer], arguments[0])]
+
+    with ExitStack() as hooks:
+        for layer in names:
+            hooks.enter_context(layer.register_forward_pre_hook(remember))
+        outputs = network(inputs)
+    if not calls:
+        raise InputError(
+            f"{type(network).__name__} has no linear layer, so its features cannot be found. "
+            "Choose a network that ends in one."
+        )
+    return outputs, *calls[0]

@@ -1,0 +1,29 @@
+"""Work that several runs of a study need, done once."""
+
+import time
+from collections.abc import Callable, Hashable
+from typing import Any
+
+Store = dict[Hashable, tuple[Any, float]]
+"""Each result, and the seconds that it took."""
+
+
+class SharedWork:
+    """One run's use of the store.
+
+    Attributes:
+        saved_seconds: What the run would have spent alone. Its cost includes this, or the order
+            of the runs would decide which method looks cheap.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.saved_seconds = 0.0
+
+    def __call__(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+        if key in self._store:
+            self.saved_seconds += self._store[key][1]
+        else:
+            started = time.perf_counter()
+            self._store[key] = compute(), time.perf_counter() - started
+        return self._store[key][0]

@@ -1,0 +1,81 @@
+import pytest
+import torch
+import toys
+from safetensors.torch import load_file
+
+import shiftproof
+from shiftproof.data import spectrum
+
+OPTIONS = toys.QUICK | {"seeds": 1, "model": toys.tiny_cnn, "corruptions": "none"}
+
+
+@pytest.fixture
+def data(tmp_path):
+    return toys.write_npz(tmp_path / "data.npz", 150)
+
+
+def test_a_study_of_ensembles_shares_its_pca_and_reports_on_the_members(
+    data, tmp_path, monkeypatch
+):
+    calls = []
+
+    def counted(*arguments):
+        calls.append(arguments)
+        return spectrum.principal_components(*arguments)
+
+    monkeypatch.setattr("shiftproof.methods.base.principal_components", counted)
+    methods = "erm,ensemble:members=3,forde:members=2,forde:exact=true:mix=0.4+anchor+mixup"
+    options = OPTIONS | {"seeds": 2, "corruptions": "quick", "corrupted_images": 6}
+    results = shiftproof.compare(data, out=tmp_path / "study", methods=methods, **options)
+    assert len(calls) == 1
+    assert [run["members"] for run in results["runs"]] == [1, 1, 3, 3, 2, 2, 4, 4]
+    for run in results["runs"][2:]:
+        for found in run["sets"].values():
+            assert found["accuracy_by_members"][-1] == pytest.approx(found["accuracy"])
+        cell = run["sets"]["corrupted"]["cells"]["fog"]["3"]
+        assert min(cell["gradient_diversity"], cell["kernel_diversity"], cell["epistemic"]) > 0
+    page = (tmp_path / "study/report.html").read_text()
+    section = page.partition('<section id="members"')[2].partition("</section>")[0]
+    assert section.count("<svg") == 3 + 2
+    assert section.count("<img") == 4 * (4 + 3 + 5)
+
+
+def test_repulsion_raises_the_diversity_that_it_aims_at(data, tmp_path):
+    methods = "ensemble:members=3,forde:members=3:strength=0,forde:members=3:share=1:strength=30"
+    results = shiftproof.compare(
+        data, out=tmp_path / "s", methods=methods, **OPTIONS | {"epochs": 10}
+    )
+    plain, idle, repelled = (run["sets"]["test"]["kernel_diversity"] for run in results["runs"])
+    assert idle == pytest.approx(plain, abs=1e-3)
+    assert repelled > plain + 0.05
+
+
+@pytest.mark.parametrize("method", ["forde:frozen=true", "ensemble:frozen=true+anchor+mixup"])
+@pytest.mark.parametrize("network", ["own", "timm"])
+def test_heads_learn_on_a_trunk_that_never_changes(data, tmp_path, monkeypatch, method, network):
+    monkeypatch.setattr("timm.models._builder.load_pretrained", lambda *_, **__: None)
+    own = toys.tiny_cnn()
+    model = (lambda: own) if network == "own" else "test_vit"
+    options = OPTIONS | {"model": model, "pretrained": True, "size": 16, "epochs": 15, "lr": 0.01}
+    results = shiftproof.compare(data, out=tmp_path / "study", methods=method, **options)
+    (run,) = results["runs"]
+    assert run["sets"]["test"]["accuracy"] > 0.9
+    assert run["validation"]["accuracy"] > 0.9
+    state = load_file(tmp_path / "study" / run["model"] / "model.safetensors")
+    assert {key.partition(".")[0] for key in state} == {"trunk", "0", "1", "2", "3"}
+    if network == "own":
+        for key, tensor in own[:-1].state_dict().items():
+            assert torch.equal(state[f"trunk.{key}"], tensor)
+
+
+@pytest.mark.parametrize(
+    ("method", "pretrained", "message"),
+    [("forde:frozen=true", False, "Add --pretrained"), ("forde:frozen=true+cutmix", True, "mixup")],
+)
+def test_what_heads_cannot_do_is_refused_before_training(
+    data, tmp_path, method, pretrained, message
+):
+    options = OPTIONS | {"pretrained": pretrained, "size": 8}
+    with pytest.raises(shiftproof.InputError, match=message):
+        shiftproof.compare(data, out=tmp_path / "study", methods=method, **options)
+    assert not (tmp_path / "study").exists()

@@ -1,5 +1,7 @@
 """The device, and the precision that is fastest on it."""
 
+import ctypes
+import platform
 from dataclasses import dataclass
 
 import torch
@@ -41,6 +43,17 @@ class Hardware:
         else:
             return self.device
         return self.device if size_in_bytes < room / 4 else torch.device("cpu")
+
+    def keep_freed_memory(self) -> None:
+        """On a CPU, have glibc keep up to 1 GiB of freed memory for the next step.
+
+        It otherwise returns a step's activations to the system, and pays a page fault for each
+        4 kB to get them back.
+        """
+        if self.device.type == "cpu" and platform.libc_ver()[0] == "glibc":
+            trim_threshold, mmap_threshold = -1, -3  # From malloc.h.
+            ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+            ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
     def synchronize(self) -> None:
         """Wait for queued work, so that a clock reads true."""

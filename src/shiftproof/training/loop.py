@@ -82,6 +82,7 @@ class Trainer:
         self.transforms = sorted(seams.transforms, key=lambda transform: transform.stage)
         self.optimizer = recipe.build_optimizer(members, hardware)
         self.scaler = hardware.scaler()
+        hardware.keep_freed_memory()
         self.momenta = {
             layer: layer.momentum
             for layer in members.modules()

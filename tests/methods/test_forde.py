@@ -18,6 +18,7 @@ from shiftproof.methods.forde.method import FoRDE
 from shiftproof.methods.forde.similarity import mixed, similarity
 from shiftproof.methods.repulsive import Repulsive
 from shiftproof.models.architectures import Architecture
+from shiftproof.models.heads import logits_and_features
 
 STEP = Step(0, 0, 1, 0)
 
@@ -162,7 +163,7 @@ def test_the_weight_gradient_agrees_with_finite_differences(problem):
 
 @pytest.mark.parametrize(
     ("options", "count", "strength"),
-    [({"exact": True}, 24, 1), ({}, 3, 10 * 24 / 128), ({"share": 0.5, "strength": 7}, 12, 7)],
+    [({"exact": True}, 24, 1), ({}, 8, 10 * 24 / 128), ({"share": 0.5, "strength": 7}, 12, 7)],
 )
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_each_form_equals_plain_autograd(problem, options, count, strength, layout):
@@ -188,7 +189,9 @@ def test_class_indices_equal_one_hot_targets(problem):
     )
 
 
-@pytest.mark.parametrize("name", ["small-cnn", "resnet10t", "test_vit", "test_convnext"])
+@pytest.mark.parametrize(
+    "name", ["small-cnn", "resnet10t", "test_vit", "test_convnext", "mobilenetv3_small_050"]
+)
 def test_real_networks_repel_under_mixed_precision(name):
     build = Architecture.of(name).build
     members = nn.ModuleList(build(Geometry(3, 32, 32), 3) for _ in range(2))
@@ -218,7 +221,7 @@ def test_with_anchoring_the_gradient_is_that_of_the_image():
 
 
 def test_a_rank_above_the_input_size_is_refused():
-    with pytest.raises(InputError, match="at most the 192 values"):
+    with pytest.raises(InputError, match="from 1 to the 192 values"):
         FoRDE(rank=193).parts(toys.run())
     with pytest.raises(InputError, match="from 1 to the 4 values"):
         FoRDELoss(torch.randn(9, 4), rank=5)
@@ -255,3 +258,22 @@ def test_principal_components_equal_numpys(size, rank):
     )
     rest = variances[kept:].sum() / (size - kept) if rank else 0
     assert spectrum.rest == pytest.approx(rest, rel=5e-3)
+
+
+def test_a_kernel_computed_from_the_input_is_part_of_its_gradient(problem):
+    class Dynamic(nn.Conv2d):
+        def forward(self, x):
+            return F.conv2d(x, self.weight * x.mean().exp()).tanh().flatten(1)
+
+    training, inputs, targets, _ = problem
+    members = ensemble(lambda: Dynamic(2, 3, 6, bias=False))
+    found = FoRDELoss(training, exact=True, mix=0)(members, inputs / 9, targets)
+    torch.testing.assert_close(found, reference_loss(members, inputs / 9, targets, None, 24, 1))
+
+
+def test_features_are_what_the_classifier_reads_even_if_it_is_a_convolution():
+    network = nn.Sequential(
+        nn.Linear(8, 1), nn.Conv2d(3, 5, (8, 1)), nn.Conv2d(5, 3, 1), nn.Flatten()
+    )
+    inputs = toys.batch().inputs
+    assert torch.equal(logits_and_features(network, inputs)[1], network[:2](inputs).flatten(1))

@@ -79,6 +79,7 @@ def test_any_text_gives_specs_or_our_error(text):
         ("anchor:epochs=12", None),
         ("anchor:epochs=30", "erm:epochs=30"),
         ("anchor:per=penalty", "erm:epochs=20"),
+        ("forde:lr=0.05", "ensemble:members=4:lr=0.05"),
         ("forde", "ensemble:members=4"),
         ("forde:frozen=true:members=9", "ensemble:members=9:frozen=true"),
         ("ensemble:frozen=true", None),

@@ -33,7 +33,7 @@ def test_a_study_of_ensembles_shares_its_pca_and_reports_on_the_members(
         for found in run["sets"].values():
             assert found["accuracy_by_members"][-1] == pytest.approx(found["accuracy"])
         cell = run["sets"]["corrupted"]["cells"]["fog"]["3"]
-        assert min(cell["gradient_diversity"], cell["kernel_diversity"], cell["epistemic"]) > 0
+        assert min(cell["gradient_diversity"], cell["weighted_diversity"], cell["epistemic"]) > 0
     page = (tmp_path / "study/report.html").read_text()
     section = page.partition('<section id="members"')[2].partition("</section>")[0]
     assert section.count("<svg") == 3 + 2
@@ -45,7 +45,7 @@ def test_repulsion_raises_the_diversity_that_it_aims_at(data, tmp_path):
     results = shiftproof.compare(
         data, out=tmp_path / "s", methods=methods, **OPTIONS | {"epochs": 10}
     )
-    plain, idle, repelled = (run["sets"]["test"]["kernel_diversity"] for run in results["runs"])
+    plain, idle, repelled = (run["sets"]["test"]["weighted_diversity"] for run in results["runs"])
     assert idle == pytest.approx(plain, abs=1e-3)
     assert repelled > plain + 0.05
 
@@ -79,3 +79,16 @@ def test_what_heads_cannot_do_is_refused_before_training(
     with pytest.raises(shiftproof.InputError, match=message):
         shiftproof.compare(data, out=tmp_path / "study", methods=method, **options)
     assert not (tmp_path / "study").exists()
+
+
+def test_a_network_that_cuts_off_its_gradient_is_an_ensemble_but_no_forde(data, tmp_path):
+    class Detaching(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x.detach().flatten(1))
+
+    options = OPTIONS | {"model": lambda: Detaching(192, 3), "out": tmp_path / "study"}
+    with pytest.raises(shiftproof.InputError, match="cuts it off"):
+        shiftproof.compare(data, methods="forde", **options)
+    found = shiftproof.compare(data, methods="ensemble", **options)["runs"][0]["sets"]["test"]
+    assert found["gradient_diversity"] is None
+    assert found["epistemic"] > 0

@@ -1,5 +1,7 @@
 """How an ensemble's members differ: in what they look at, and in what they say."""
 
+import itertools
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,19 +11,24 @@ from shiftproof.evaluation.logits import batch_size
 from shiftproof.models.classifier import Classifier
 
 
-def input_gradients(model: Classifier, images: Tensor, labels: Tensor) -> Tensor:
-    """(M, N, C, H, W): each member's true-class logit, derived by the normalised uint8 images."""
+def input_gradients(model: Classifier, images: Tensor, labels: Tensor) -> Tensor | None:
+    """(M, N, C, H, W): each member's true-class logit, derived by the normalised uint8 images.
+
+    None if the network cuts the gradient off, as a backbone under `no_grad` does.
+    """
     model.eval()
-    std, size = model.normalise.std, max(1, batch_size(model) // len(model.members))
+    std, size = model.normalise.std, max(1, batch_size(model) // 2)
+    batches = list(zip(images.split(size), labels.to(std.device).split(size), strict=True))
     gradients = []
-    for some_images, some_labels in zip(images.split(size), labels.split(size), strict=True):
+    for member, (some_images, some_labels) in itertools.product(model.members, batches):
         with torch.enable_grad():
             leaf = (some_images.to(std.device) / 255).requires_grad_()
-            rows = torch.arange(len(leaf))
-            chosen = model.member_logits(leaf)[:, rows, some_labels].sum(dim=1)
-            each = [torch.autograd.grad(own, leaf, retain_graph=True)[0] for own in chosen]
-        gradients.append((torch.stack(each) * std).cpu())
-    return torch.cat(gradients, dim=1)
+            chosen = member(model.network_inputs(leaf)).gather(1, some_labels[:, None]).sum()
+            (gradient,) = torch.autograd.grad(chosen, leaf, allow_unused=True)
+        if gradient is None:
+            return None
+        gradients.append((gradient * std).cpu())
+    return torch.cat(gradients).unflatten(0, (len(model.members), len(images)))
 
 
 def gradient_diversity(gradients: Tensor, metric: Spectrum | None = None) -> float:

@@ -21,8 +21,9 @@ def control_for(spec: Spec, default_epochs: int) -> Spec | None:
     plain = Ensemble(members=spec.networks, frozen=spec.frozen) if spec.networks > 1 else None
     if plain is not None and spec.methods != (plain,):
         frozen = ":frozen=true" if spec.frozen else ""
-        longer = f":epochs={spec.epochs}" if spec.epochs else ""
-        return parse_spec(f"{plain.name}:members={plain.members}{frozen}{longer}")
+        recipe = {"epochs": spec.epochs, "lr": spec.lr}
+        same = "".join(f":{key}={value}" for key, value in recipe.items() if value)
+        return parse_spec(f"{plain.name}:members={plain.members}{frozen}{same}")
     per_step = math.prod(method.work_per_step() for method in spec.methods)
     epochs = spec.networks * (spec.epochs or default_epochs) * per_step
     if spec.frozen or epochs < _DEAR * default_epochs:

@@ -9,11 +9,12 @@ from shiftproof.core.errors import InputError
 from shiftproof.data.geometry import Geometry
 
 _HIDDEN = 256
+_Layer = nn.Linear | nn.Conv2d  # Some classifiers are a 1 × 1 convolution.
 
 
 def logits_and_features(network: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
-    """One forward pass: the output, and what the last linear layer read, as (N, features)."""
-    logits, _, features = _watch_last_linear(network, inputs)
+    """One forward pass: the output, and what the last layer read, as (N, features)."""
+    logits, _, features = _watch_classifier(network, inputs)
     return logits, features.flatten(1)
 
 
@@ -24,7 +25,7 @@ def as_trunk(network: nn.Module, geometry: Geometry) -> tuple[nn.Module, int]:
     if callable(reset_classifier := getattr(network, "reset_classifier", None)):  # timm's
         reset_classifier(0)
     else:
-        network.set_submodule(_watch_last_linear(network, example)[1], nn.Identity())
+        network.set_submodule(_watch_classifier(network, example)[1], nn.Identity())
     with torch.no_grad():
         return network, network(example)[0].numel()
 
@@ -34,11 +35,11 @@ def build_head(features: int, classes: int) -> nn.Module:
     return nn.Sequential(nn.Linear(features, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, classes))
 
 
-def _watch_last_linear(network: nn.Module, inputs: Tensor) -> tuple[Tensor, str, Tensor]:
-    names = {layer: name for name, layer in network.named_modules() if isinstance(layer, nn.Linear)}
+def _watch_classifier(network: nn.Module, inputs: Tensor) -> tuple[Tensor, str, Tensor]:
+    names = {layer: name for name, layer in network.named_modules() if isinstance(layer, _Layer)}
     calls: list[tuple[str, Tensor]] = []
 
-    def remember(layer: nn.Linear, arguments: tuple[Tensor, ...]) -> None:
+    def remember(layer: _Layer, arguments: tuple[Tensor, ...]) -> None:
         calls[:] = [(names[layer], arguments[0])]
 
     with ExitStack() as hooks:

@@ -15,7 +15,7 @@ from shiftproof.study.pictures import save_picture
 
 _GRADIENT_IMAGES = 32
 _SALIENCY_IMAGES = 4
-_PER_CELL = ("epistemic", "gradient_diversity", "kernel_diversity")
+_PER_CELL = ("epistemic", "gradient_diversity", "weighted_diversity")
 
 
 def measure_diversity(
@@ -24,9 +24,11 @@ def measure_diversity(
     """Figures to keep beside a set's logits. `spectrum` gives that of the training images."""
     picks = _spread_over(len(images), _GRADIENT_IMAGES)
     gradients = diversity.input_gradients(model, images[picks], labels[picks])
+    if gradients is None:
+        return {}
     figures = {"gradient_diversity": diversity.gradient_diversity(gradients)}
     if spectrum is not None:
-        figures["kernel_diversity"] = diversity.gradient_diversity(gradients, spectrum())
+        figures["weighted_diversity"] = diversity.gradient_diversity(gradients, spectrum())
     return {name: torch.tensor(value, dtype=torch.float64) for name, value in figures.items()}
 
 
@@ -40,6 +42,8 @@ def save_saliency(
 ) -> None:
     picks = _spread_over(len(images), _SALIENCY_IMAGES)
     gradients = diversity.input_gradients(model, images[picks], labels[picks])
+    if gradients is None:
+        return
     for position, index in enumerate(picks):
         save_picture(folder.path / folder.picture(set_name, index), images[index])
         for member, gradient in enumerate(gradients[:, position]):

@@ -1,5 +1,6 @@
 """One run: plan, build, fit, finish, calibrate."""
 
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -95,6 +96,13 @@ def try_out(setup: Setup, spec: Spec) -> Estimate:
             return _time_a_few_steps(setup, spec)
     except RunError as error:
         raise InputError(f"{spec.text} cannot be trained: {error}.") from error
+    except RuntimeError as error:
+        if not re.match("derivative for .* is not implemented", str(error)):
+            raise
+        raise InputError(
+            f"{spec.text} cannot train this network, because PyTorch's {error}. "
+            "Choose another --model or method."
+        ) from error
 
 
 def _time_a_few_steps(setup: Setup, spec: Spec) -> Estimate:

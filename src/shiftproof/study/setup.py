@@ -98,7 +98,7 @@ class Setup:
         facts = self.describe()
         recipe = facts.pop("recipe")
         del facts["data"], facts["splits"]
-        return facts | recipe
+        return facts | recipe | {"the lr of frozen heads": self.head_lr}
 
     def fingerprints(self) -> dict[str, str]:
         return {

@@ -20,7 +20,7 @@ class FoRDELoss:
         mix: Lengthscales from the identity (0) to the principal components (1).
         strength: The factor on the repulsion; 1 if exact, else 10 for every 128 in a batch.
         share: The part of each batch that repels; an eighth unless exact.
-        rank: How many principal components; all for up to 4,096 values, else 256.
+        rank: How many principal components; all for up to 4,096 values, else up to 256.
     """
 
     def __init__(

@@ -25,8 +25,6 @@ class FoRDE(Settings, Ensemble):
 
     def parts(self, run: Run) -> Parts:
         example = run.inputs(torch.arange(1))
-        fits = self.rank is None or self.rank <= example.numel()
-        self.require("rank", fits, f"at most the {example.numel():,} values of an input")
         metric = self.metric(run.spectrum)
 
         def objective(members: nn.ModuleList, batch: Batch, step: Step) -> Tensor:

@@ -15,6 +15,7 @@ from shiftproof.methods.forde.similarity import mixed, similarity
 from shiftproof.training.plain import summed_cross_entropy
 
 _CHEAP_SHARE = 1 / 8
+_FEWEST_EXAMPLES = 8  # Batch norm over fewer leaves little of the input gradient.
 # Strength 10 at batch 128. S is divided by the batch size, so one fixed strength would repel four
 # times as hard at batch 32.
 _CHEAP_STRENGTH_PER_EXAMPLE = 10 / 128
@@ -29,7 +30,7 @@ class Settings:
         mix: Lengthscales from the identity (0) to the principal components (1).
         strength: The factor on the repulsion; 1 if exact, else 10 for every 128 in a batch.
         share: The part of each batch that repels, in a pass of its own; 1/8 unless exact.
-        rank: How many principal components; all for small inputs, else 256.
+        rank: How many principal components; all for small inputs, else up to 256.
     """
 
     exact: bool = False
@@ -82,7 +83,7 @@ def forde_loss(
         targets: (B, K) probabilities, or (B,) class indices.
         channels: The image's. An anchored input is [r, x − r], and x enters in its last channels.
     """
-    count = max(2, round(settings.part * len(inputs)))  # Batch norm needs two.
+    count = max(_FEWEST_EXAMPLES, round(settings.part * len(inputs)))
     one_pass = count >= len(inputs)
     passes = [
         _logits_and_gradient(member, inputs[:count], targets[:count], update_statistics=one_pass)

@@ -15,7 +15,7 @@ Curve = dict[int, float]
 _MEMBERS_SHOWN = 8
 _BY_SEVERITY = {
     "gradient_diversity": "Gradient diversity",
-    "kernel_diversity": "Gradient diversity, weighted",
+    "weighted_diversity": "Gradient diversity, weighted",
     "epistemic": "Disagreement (nats)",
 }
 
@@ -90,4 +90,4 @@ def _saliency(results: Results, method: Method) -> list[dict[str, Any]]:
         }
         for row in method.runs[0]["sets"].get("test", {}).get("saliency", [])
     ]
-    return [row for row in rows if row["picture"]]
+    return [row for row in rows if row["picture"] and any(row["maps"])]

@@ -27,8 +27,9 @@ def batch_norm(
 ) -> Tensor:
     if training and not update_statistics:
         running_mean = running_var = None
+    plain_parameters = all(each is not None and each.is_leaf for each in (weight, bias))
     # MPS saves other statistics than the CPU and CUDA kernels do.
-    if not training or weight is None or bias is None or input.device.type == "mps":
+    if not training or not plain_parameters or input.device.type == "mps":
         return F.batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
     return _BatchNorm.apply(input, weight, bias, running_mean, running_var, momentum, eps, phase)
 

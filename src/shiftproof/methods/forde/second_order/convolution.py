@@ -23,7 +23,8 @@ def conv2d(
     dilation: Any = 1,
     groups: int = 1,
 ) -> Tensor:
-    if isinstance(padding, str) or input.ndim != 4:
+    # A weight that was computed may depend on the input, and so be part of its gradient.
+    if isinstance(padding, str) or input.ndim != 4 or not weight.is_leaf:
         return F.conv2d(input, weight, bias, stride, padding, dilation, groups)
     is_first = input is phase.inputs
     if torch.is_autocast_enabled(input.device.type):

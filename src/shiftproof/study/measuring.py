@@ -42,10 +42,12 @@ def measure(
     `spectrum` gives the training images' principal components, where those are at hand.
     """
     recipes = {cell_name(*cell): cell for cell in cells(sets.corruptions)}
+    names = logit_names(sets.images, sets.corruptions)
+    runs = [run for run in runs if not all(map(run.has_logits, names))]
     with progress.task("Measuring", len(runs) * sets.count_images(), seconds) as advance:
         for group in _fitting_in_memory(runs):
             models = {run: saved.load(run.model, builder).place(device) for run in group}
-            for name in logit_names(sets.images, sets.corruptions):
+            for name in names:
                 source = sets.images[CORRUPTED if name in recipes else name]
                 pending = [run for run in group if not run.has_logits(name)]
                 advance(len(source) * (len(group) - len(pending)))
@@ -91,7 +93,7 @@ def model_facts(run: RunFolder, model: Classifier, images: Tensor) -> dict[str, 
 
 
 def _fitting_in_memory(runs: Sequence[RunFolder]) -> Iterator[Sequence[RunFolder]]:
-    at_once = max(1, _MODEL_BYTES_AT_ONCE // max(map(_model_bytes, runs)))
+    at_once = max(1, _MODEL_BYTES_AT_ONCE // max(map(_model_bytes, runs), default=1))
     return (runs[start : start + at_once] for start in range(0, len(runs), at_once))
 
 

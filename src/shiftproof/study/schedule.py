@@ -12,7 +12,7 @@ from shiftproof.study.manifest import Manifest
 from shiftproof.study.measuring import measure, model_facts
 from shiftproof.study.progress import Progress
 from shiftproof.study.runs import RunError, train_run, try_out
-from shiftproof.study.sets import Sets
+from shiftproof.study.sets import Sets, logit_names
 from shiftproof.study.setup import Setup
 
 
@@ -32,7 +32,11 @@ class Schedule:
         self.pending = [run for run in runs if not folder.run(run[0].text, run[1]).is_finished]
         self.estimates = {spec: try_out(setup, spec) for spec in specs}
 
-        per_image = sum(self.estimates[spec].seconds_per_image for spec, _ in runs)
+        last = logit_names(sets.images, sets.corruptions)[-1]
+        unmeasured = [
+            spec for spec, seed in runs if not folder.run(spec.text, seed).has_logits(last)
+        ]
+        per_image = sum(self.estimates[spec].seconds_per_image for spec in unmeasured)
         self.measuring_seconds = per_image * sets.count_images()
         training_seconds = sum(self.estimates[spec].run_seconds for spec, _ in self.pending)
         total = training_seconds + self.measuring_seconds
@@ -40,7 +44,7 @@ class Schedule:
         progress.note(
             f"Study:  {', '.join(spec.text for spec in specs)}; seeds: {seeds}; "
             + (f"{done} of {len(runs)} runs are finished already; " if done else "")
-            + f"expect {'about' if self.pending else 'at most'} {duration(total)}"
+            + f"expect about {duration(total)}"
         )
         progress.expect(total)
 

@@ -57,6 +57,7 @@ class Progress:
                 self.note(f"{title}: {share:.0%}  {self.time_left()}".rstrip())
 
         if not bars.disable:
+            advance(0)
             bars.start()
         try:
             yield advance

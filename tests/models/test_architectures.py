@@ -97,6 +97,7 @@ def frozen_outputs(name):
 
 FROZEN = {
     "small-cnn": [-0.5476258, -0.305171],
+    "slim-cnn": [-0.5829282, -0.6845365],
     "cifar-resnet18": [-0.3362397, 1.446849],
     "cifar-preact-resnet18": [0.6311558, 0.725042],
     "cifar-wrn-40-2": [1.042006, -0.2725801],

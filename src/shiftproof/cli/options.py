@@ -43,8 +43,8 @@ Model = Annotated[
     _option(
         _TRAINING,
         "NAME",
-        "A timm name, or small-cnn, cifar-resnet18, cifar-preact-resnet18, cifar-wrn-40-2 or "
-        "small-vit.",
+        "A timm name, or small-cnn, slim-cnn, cifar-resnet18, cifar-preact-resnet18, "
+        "cifar-wrn-40-2 or small-vit.",
     ),
 ]
 Pretrained = Annotated[bool | None, _option(_TRAINING, None, "Start from timm's weights.")]

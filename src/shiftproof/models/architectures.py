@@ -49,6 +49,7 @@ def _any_size(build: Callable[[int, int], nn.Module]) -> Callable[[Geometry, int
 # Saved models name these, so a network here never changes. A better one gets a new name.
 OURS: dict[str, Callable[[Geometry, int], nn.Module]] = {
     "small-cnn": _any_size(small_cnn),
+    "slim-cnn": _any_size(partial(small_cnn, width=8)),
     "cifar-resnet18": _any_size(cifar_resnets.resnet18),
     "cifar-preact-resnet18": _any_size(cifar_resnets.preact_resnet18),
     "cifar-wrn-40-2": _any_size(cifar_resnets.wrn_40_2),

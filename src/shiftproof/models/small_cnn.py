@@ -3,17 +3,17 @@
 from torch import Tensor, nn
 
 
-def small_cnn(channels: int, classes: int) -> nn.Module:
+def small_cnn(channels: int, classes: int, width: int = 16) -> nn.Module:
     """Seven convolutions: a narrow stem, then three stages that each halve the image."""
     return nn.Sequential(
-        _unit(channels, 16),
-        *_stage(16, 48),
-        *_stage(48, 96),
-        *_stage(96, 192),
+        _unit(channels, width),
+        *_stage(width, 3 * width),
+        *_stage(3 * width, 6 * width),
+        *_stage(6 * width, 12 * width),
         nn.AdaptiveMaxPool2d(1),
         nn.Flatten(),
         _Scale(),
-        nn.Linear(192, classes),
+        nn.Linear(12 * width, classes),
     )
 
 

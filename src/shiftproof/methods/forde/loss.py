@@ -17,7 +17,7 @@ class FoRDELoss:
         training_inputs: (N, …) floats as the networks take them, or a few thousand of them. Their
             principal components give the lengthscales.
         exact: The paper's algorithm, on the whole batch with strength 1.
-        mix: Lengthscales from the identity (0) to the principal components (1).
+        mix: Lengthscales from the identity (0) to the principal components (1); 0.9 unless exact.
         strength: The factor on the repulsion; 1 if exact, else 10 for every 128 in a batch.
         share: The part of each batch that repels; an eighth unless exact.
         rank: How many principal components; all for up to 4,096 values, else up to 256.
@@ -28,7 +28,7 @@ class FoRDELoss:
         training_inputs: Tensor,
         *,
         exact: bool = False,
-        mix: float = 1.0,
+        mix: float | None = None,
         strength: float | None = None,
         share: float | None = None,
         rank: int | None = None,

@@ -15,6 +15,8 @@ from shiftproof.methods.forde.similarity import mixed, similarity
 from shiftproof.training.plain import summed_cross_entropy
 
 _CHEAP_SHARE = 1 / 8
+# Caps the weights at 10. At 1, a few components such as overall brightness take most of the push.
+_CHEAP_MIX = 0.9
 _FEWEST_EXAMPLES = 8  # Batch norm over fewer leaves little of the input gradient.
 # Strength 10 at batch 128. S is divided by the batch size, so one fixed strength would repel four
 # times as hard at batch 32.
@@ -27,21 +29,21 @@ class Settings:
 
     Attributes:
         exact: The paper's algorithm: the whole batch, in the same pass as the cross-entropy.
-        mix: Lengthscales from the identity (0) to the principal components (1).
+        mix: Lengthscales from the identity (0) to the principal components (1); 0.9 unless exact.
         strength: The factor on the repulsion; 1 if exact, else 10 for every 128 in a batch.
         share: The part of each batch that repels, in a pass of its own; 1/8 unless exact.
         rank: How many principal components; all for small inputs, else up to 256.
     """
 
     exact: bool = False
-    mix: float = 1.0
+    mix: float | None = None
     strength: float | None = None
     share: float | None = None
     rank: int | None = None
 
     def __post_init__(self) -> None:
         rules = {
-            "mix": (0 <= self.mix <= 1, "from 0 (the identity) to 1 (PCA)"),
+            "mix": (0 <= self.blend <= 1, "from 0 (the identity) to 1 (PCA)"),
             "strength": (0 <= (self.strength or 0) < math.inf, "at least 0 and finite"),
             "share": (0 < self.part <= 1, "above 0 and at most 1"),
             "rank": (self.rank is None or self.rank >= 1, "at least 1"),
@@ -63,8 +65,13 @@ class Settings:
         default = 1.0 if self.exact else _CHEAP_SHARE
         return default if self.share is None else self.share
 
+    @property
+    def blend(self) -> float:
+        default = 1.0 if self.exact else _CHEAP_MIX
+        return default if self.mix is None else self.mix
+
     def metric(self, spectrum: Callable[[int | None], Spectrum]) -> Spectrum | None:
-        return mixed(spectrum(self.rank), self.mix) if self.mix > 0 else None
+        return mixed(spectrum(self.rank), self.blend) if self.blend > 0 else None
 
 
 def forde_loss(

@@ -11,7 +11,7 @@ import shiftproof
 from shiftproof.methods import anchor
 from shiftproof.methods.spec import parse_spec
 from shiftproof.models import saved
-from shiftproof.study.runs import Attempt
+from shiftproof.study.attempt import Attempt
 
 CASES = {  # model: (side, batch size)
     "small-cnn": (32, 128),

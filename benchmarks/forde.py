@@ -6,7 +6,7 @@ import resource
 from timing import random_setup, ratio, stepper
 
 from shiftproof.methods.spec import parse_spec
-from shiftproof.study.runs import Attempt
+from shiftproof.study.attempt import Attempt
 
 FORMS = ("forde:exact=true", "forde")
 

@@ -10,8 +10,8 @@ from torch.utils.data import TensorDataset
 
 from shiftproof.core.batch import Step
 from shiftproof.data.sources import open_data
+from shiftproof.study.attempt import Attempt
 from shiftproof.study.progress import Progress
-from shiftproof.study.runs import Attempt
 from shiftproof.study.settings import TrainingOptions
 from shiftproof.study.setup import Setup, prepare
 from shiftproof.training.loop import Trainer
@@ -39,16 +39,16 @@ def ratio(setup: Setup, rival: Work, baseline: Work, seconds: float) -> str:
     return f"{np.median(ratios):.3f} ({low:.3f} to {high:.3f})"
 
 
-def stepper(setup: Setup, attempt: Attempt) -> Work:
-    """One training step a call, with its data and augmentation."""
+def stepper(setup: Setup, attempt: Attempt, steps: int = 1) -> Work:
+    """So many training steps a call, with their data and augmentation."""
     trainer = Trainer(attempt.model.members.train(), attempt.recipe, attempt.seams, setup.hardware)
     size, device = attempt.recipe.batch_size, setup.hardware.device
     epochs = (setup.examples.batches(size, 0, epoch, device) for epoch in itertools.count())
-    steps = (
+    losses = (
         trainer.train_step(batch, Step(0, index, 10_000, 0))
         for index, batch in enumerate(itertools.chain.from_iterable(epochs))
     )
-    return steps.__next__
+    return lambda: list(itertools.islice(losses, steps))
 
 
 def random_setup(model: str, side: int, batch_size: int, batches: int = 4) -> Setup:

@@ -81,3 +81,27 @@ def test_the_forde_cards_loop_learns():
         test_inputs=inputs[48:],
     )
     assert torch.equal(found["predictions"].argmax(1), labels[48:])
+
+
+def test_the_cards_of_sam_useful_and_the_group_methods_run():
+    x, y = toys.coloured(90)
+    inputs, labels = torch.from_numpy(x).permute(0, 3, 1, 2) / 64 - 2, torch.from_numpy(y)
+    model = toys.tiny_cnn()
+    names = {"torch": torch, "F": torch.nn.functional, "model": model}
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.3)
+    run_snippets(
+        "docs/methods/sam.md", optimizer=optimizer, loader=[(inputs, labels)] * 30, **names
+    )
+    assert torch.equal(model(inputs).argmax(1), labels)
+
+    groups = (torch.arange(90) < 30).long()
+    early = torch.eye(3)[labels] * (5 - 4 * groups[:, None])
+    names |= {"early_logits": early, "training_labels": labels}
+    found = run_snippets("docs/methods/useful.md", dataset=labels, **names)
+    assert len(torch.cat(list(found["loader"]))) == 120
+
+    names |= {"training_groups": groups, "groups": groups, "labels": labels, "logits": early}
+    features = model[:-1](inputs).detach()
+    model[-1].reset_parameters()
+    run_snippets("docs/methods/groups.md", last_layer=model[-1], features=features, **names)
+    assert torch.equal(model(inputs).argmax(1), labels)

@@ -60,6 +60,10 @@ def run(count=96, seed=0, pretrained=False):
     return Run(
         seed=seed,
         examples=examples(count),
+        validation=examples(30),
+        epochs=10,
+        lr=0.1,
+        fit_plain=None,
         to_inputs=lambda images: images / 64 - 2,
         device=CPU,
         pretrained=pretrained,

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from shiftproof.study.demo import demo
     from shiftproof.study.evaluate import evaluate
     from shiftproof.study.rejudge import write_report
+    from shiftproof.study.reproduce import list_claims, reproduce
     from shiftproof.study.train import train
 
 __all__ = [
@@ -25,10 +26,12 @@ __all__ = [
     "data",
     "demo",
     "evaluate",
+    "list_claims",
     "list_methods",
     "load",
     "methods",
     "metrics",
+    "reproduce",
     "train",
     "write_report",
 ]
@@ -38,8 +41,10 @@ _HOMES = {
     "compare": "study.compare",
     "demo": "study.demo",
     "evaluate": "study.evaluate",
+    "list_claims": "study.reproduce",
     "list_methods": "methods.catalogue",
     "load": "models.saved",
+    "reproduce": "study.reproduce",
     "train": "study.train",
     "write_report": "study.rejudge",
 }

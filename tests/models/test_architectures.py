@@ -17,6 +17,7 @@ CIFAR = Geometry(3, 32, 32)
     # The sizes that these networks are known by, for 10 classes.
     [
         ("cifar-resnet18", 11_173_962),
+        ("cifar-resnet34", 21_282_122),
         ("cifar-preact-resnet18", 11_172_170),
         ("cifar-wrn-40-2", 2_243_546),
     ],
@@ -99,6 +100,7 @@ FROZEN = {
     "small-cnn": [-0.5476258, -0.305171],
     "slim-cnn": [-0.5829282, -0.6845365],
     "cifar-resnet18": [-0.3362397, 1.446849],
+    "cifar-resnet34": [-0.4059739, 1.187442],
     "cifar-preact-resnet18": [0.6311558, 0.725042],
     "cifar-wrn-40-2": [1.042006, -0.2725801],
     "small-vit": [1.051733, -0.9247562],

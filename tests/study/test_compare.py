@@ -136,12 +136,18 @@ def test_a_report_comes_from_results_json_alone(study, tmp_path):
         shiftproof.write_report(tmp_path, goal="test")
 
 
-def test_every_method_learns_alone_and_all_joined(data, tmp_path):
+def test_every_method_learns_alone_and_all_joined(tmp_path):
+    grouped = ("groupdro", "irm", "eiil")
     methods = [
         *METHODS,
-        "+".join(name for name in METHODS if name not in ("ensemble", "repulsive")),
+        "+".join(name for name in METHODS if name not in ("ensemble", "repulsive", *grouped)),
+        *(f"{name}+sam+useful+anchor:per=penalty+ensemble:members=2+dfr" for name in grouped),
         "anchor:per=penalty:target=uniform",
     ]
+    x, y = toys.coloured(150)
+    y[::50] = 1  # So that the probe has mistakes to find.
+    np.savez(tmp_path / "train.npz", x=x, y=y, group=np.arange(150) % 7 == 0)
+    data, tmp_path = tmp_path, tmp_path / "study"
     results = compare(data, tmp_path, methods=methods, epochs=12)
     accuracies = {run["method"]: run["sets"]["test"]["accuracy"] for run in results["runs"]}
     assert list(accuracies) == methods

@@ -54,12 +54,14 @@ def compare(
     weight_decay: o.WeightDecay = None,
     flip: o.Flip = None,
     limit: o.Limit = None,
+    alter: o.Alter = None,
     precision: o.Precision = None,
     test: o.Test = None,
     shift: o.Shift = None,
     anomaly: o.Anomaly = None,
     corruptions: o.Corruptions = None,
     corrupted_images: o.CorruptedImages = None,
+    sharpness: o.Sharpness = None,
     goal: o.Goal = None,
     max_clean_loss: o.MaxCleanLoss = None,
     max_cost: o.MaxCost = None,
@@ -89,6 +91,7 @@ def train(
     weight_decay: o.WeightDecay = None,
     flip: o.Flip = None,
     limit: o.Limit = None,
+    alter: o.Alter = None,
     precision: o.Precision = None,
     data_root: o.DataRoot = None,
     device: o.Device = None,
@@ -109,6 +112,9 @@ def evaluate(
     anomaly: o.Anomaly = None,
     corruptions: o.Corruptions = None,
     corrupted_images: o.CorruptedImages = None,
+    sharpness: o.Sharpness = None,
+    train: o.Train = None,
+    alter: o.Alter = None,
     data_root: o.DataRoot = None,
     device: o.Device = None,
     quiet: o.Quiet = False,
@@ -130,6 +136,25 @@ def report(
         study, goal=goal, max_clean_loss=max_clean_loss, max_cost=max_cost
     )
     tables.show_results(results, study)
+
+
+@app.command()
+def reproduce(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="A claim. Without one, they are listed.")
+    ] = None,
+    scale: o.Scale = None,
+    out: o.ClaimsOut = None,
+    data_root: o.DataRoot = None,
+    device: o.Device = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Put one of the papers' claims to the test. Run it again to resume."""
+    arguments = _arguments(locals())
+    if name is None:
+        tables.show_claims(shiftproof.list_claims())
+    else:
+        tables.show_evidence(shiftproof.reproduce(**arguments))
 
 
 @app.command()

@@ -11,8 +11,11 @@ from shiftproof.core.errors import InputError, did_you_mean
 _KEYS_BY_KIND: dict[str, tuple[tuple[type, ...], str]] = {
     "a whole number": ((int,), "seeds seed size epochs batch_size limit corrupted_images"),
     "a number": ((int, float), "lr weight_decay max_clean_loss max_cost"),
-    "true or false": ((bool,), "pretrained flip controls"),
-    "text in quotes": ((str,), "method model device precision test corruptions goal data_root"),
+    "true or false": ((bool,), "pretrained flip controls sharpness"),
+    "text in quotes": (
+        (str,),
+        "method model alter device precision test corruptions goal data_root",
+    ),
     "text or a list of texts": ((str, list), "methods"),
     'a table of name = "data"': ((dict,), "shift anomaly"),
 }

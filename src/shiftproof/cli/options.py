@@ -21,11 +21,15 @@ Data = Annotated[
     typer.Argument(
         metavar="DATA",
         help="A folder of class folders (or of train, val and test), an .npz with x and y, or "
-        "cifar10, cifar100, mnist or fashion-mnist.",
+        "a name such as cifar10 or fashion-mnist.",
     ),
 ]
 StudyOut = Annotated[Path, _option(_MAIN, "DIR", "The folder for the study.", "--out")]
 ModelOut = Annotated[Path, _option(_MAIN, "MODEL", "A new folder for the model.", "--out")]
+ClaimsOut = Annotated[Path | None, _option(_MAIN, "DIR", "Default: shiftproof-claims.", "--out")]
+Scale = Annotated[
+    str | None, _option(_MAIN, "small|paper", "small, the default, is sized for two cores.")
+]
 DataRoot = Annotated[Path | None, _option(_MAIN, "DIR", "Where data sets given by name are kept.")]
 Config = Annotated[Path | None, _option(_MAIN, "FILE.toml", "Options from a file; typed ones win.")]
 Quiet = Annotated[bool, _option(_MAIN, None, "Show no progress.", "--quiet")]
@@ -43,8 +47,8 @@ Model = Annotated[
     _option(
         _TRAINING,
         "NAME",
-        "A timm name, or small-cnn, slim-cnn, cifar-resnet18, cifar-preact-resnet18, "
-        "cifar-wrn-40-2 or small-vit.",
+        "A timm name, or small-cnn, slim-cnn, cifar-resnet18, cifar-resnet34, "
+        "cifar-preact-resnet18, cifar-wrn-40-2 or small-vit.",
     ),
 ]
 Pretrained = Annotated[bool | None, _option(_TRAINING, None, "Start from timm's weights.")]
@@ -59,6 +63,14 @@ Flip = Annotated[
     bool | None, _option(_TRAINING, None, "Mirror training images. Default: colour ones only.")
 ]
 Limit = Annotated[int | None, _option(_TRAINING, "N", "Train on a stratified part of N images.")]
+Alter = Annotated[
+    str | None,
+    _option(
+        _MAIN,
+        "SPEC",
+        "A harder version of the data: long-tail, noisy-labels, spurious-colour or pasted-digit.",
+    ),
+]
 Device = Annotated[
     str | None, _option(_MAIN, "D", "cuda, cuda:1, mps or cpu. Default: the first that is present.")
 ]
@@ -79,6 +91,10 @@ Corruptions = Annotated[
 ]
 CorruptedImages = Annotated[
     int | None, _option(_SETS, "N", "Test images to corrupt. Default: 1,000 for quick, else all.")
+]
+Sharpness = Annotated[bool | None, _option(_SETS, None, "Also measure how flat the loss is.")]
+Train = Annotated[
+    str | None, _option(_SETS, "DATA", "The training images, for --sharpness. Default: --test.")
 ]
 
 Goal = Annotated[

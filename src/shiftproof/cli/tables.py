@@ -14,6 +14,7 @@ from shiftproof.core.text import duration, printable
 
 _METRIC_NAMES = {
     "accuracy": "accuracy %",
+    "worst_group_accuracy": "worst group %",
     "nll": "NLL",
     "ece": "ECE %",
     "auroc": "AUROC %",
@@ -52,6 +53,8 @@ def show_results(results: Mapping[str, Any], folder: Path) -> None:
     say(f"\nMethod: {chosen['method']}. {chosen['summary']}")
     say(f"Model:  {folder / results['recommendation']['model']}")
     say(f"Report: {folder / 'report.html'}")
+    if (pace := results.get("pace")) and pace["wrong_labels"]:
+        say(f"Labels: {folder / pace['file']} lists {pace['wrong_labels']:,} that may be wrong")
 
 
 def show_methods(methods: Sequence[Mapping[str, Any]]) -> None:
@@ -65,6 +68,19 @@ def show_methods(methods: Sequence[Mapping[str, Any]]) -> None:
     ]
     _show_table(["method", "what it does", "settings"], rows, justify="left")
     say("Every method also takes epochs and lr. Join methods with +, as in anchor:mask=0.1+mixup.")
+
+
+def show_claims(claims: Sequence[Mapping[str, Any]]) -> None:
+    rows = [[c["name"], c["statement"], c["small"], c["paper"] or "–"] for c in claims]
+    _show_table(["name", "claim", "small, on two cores", "paper"], rows, justify="left")
+    say("Run one with: shiftproof reproduce NAME")
+
+
+def show_evidence(result: Mapping[str, Any]) -> None:
+    header, *rows = result["table"]
+    say(f"Claim: {result['statement']}\n")
+    _show_table(header, rows)
+    say(f"Table and plot: {result['folder']}")
 
 
 def _show_table(

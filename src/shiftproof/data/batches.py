@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
@@ -24,6 +24,7 @@ class Examples:
         groups: (N,) group numbers.
         indices: (E,) the images that an epoch visits; one may come several times.
         weights: (E,) the factor on each visit's loss.
+        epoch_size: If given, an epoch stops after this many of the visits.
     """
 
     images: Tensor
@@ -32,6 +33,7 @@ class Examples:
     classes: int
     indices: Tensor
     weights: Tensor
+    epoch_size: int | None = None
 
     @classmethod
     def of(cls, images: ImageSet, storage: torch.device) -> "Examples":
@@ -47,7 +49,20 @@ class Examples:
         )
 
     def __len__(self) -> int:
-        return len(self.indices)
+        return self.epoch_size or len(self.indices)
+
+    def repeated(self, factors: Tensor, draws: torch.Generator, *, same_steps: bool) -> "Examples":
+        """Each image `factors` (N,) ≥ 1 times as often, in epochs that grow or stay as they are."""
+        visits = repeats(factors[self.indices], draws)
+        size = len(self) if same_steps else len(self) * len(visits) // len(self.indices)
+        return replace(
+            self, indices=self.indices[visits], weights=self.weights[visits], epoch_size=size
+        )
+
+    def weighted(self, factors: Tensor) -> "Examples":
+        """Each image's loss times `factors` (N,), at a mean of 1, which keeps the learning rate."""
+        weights = self.weights * factors[self.indices]
+        return replace(self, weights=weights / weights.mean())
 
     def steps_per_epoch(self, batch_size: int) -> int:
         # Batch norm fails on a batch of one.
@@ -57,8 +72,8 @@ class Examples:
         self, batch_size: int, seed: int, epoch: int, device: torch.device
     ) -> Iterator[Batch]:
         """One shuffled epoch, cut evenly, since a tiny last batch would upset batch norm."""
-        order = torch.randperm(len(self), generator=generator(seed, "order", epoch))
-        for visits in order.tensor_split(self.steps_per_epoch(batch_size)):
+        order = torch.randperm(len(self.indices), generator=generator(seed, "order", epoch))
+        for visits in order[: len(self)].tensor_split(self.steps_per_epoch(batch_size)):
             indices = self.indices[visits]
             targets = F.one_hot(self.labels[indices], self.classes).float()
             on_host = (targets, indices, self.weights[visits], self.groups[indices])
@@ -67,3 +82,18 @@ class Examples:
     def fetch(self, indices: Tensor, device: torch.device) -> Tensor:
         """The uint8 images at `indices`, on `device`."""
         return send(self.images.index_select(0, send(indices, self.images.device)), device)
+
+
+def repeats(factors: Tensor, draws: torch.Generator | None) -> Tensor:
+    """Each position i `factors[i]` times, rounded up or down at random to the nearest total."""
+    factors = factors.double()
+    counts = factors.floor().long()
+    if extra := int(factors.sum().round() - counts.sum()):
+        # Marks one apart, on the fractions laid end to end, hit each at most once.
+        order = torch.randperm(len(factors), generator=draws)
+        ends = factors.frac()[order].cumsum(dim=0)
+        start = torch.rand((), dtype=torch.float64, generator=draws)
+        marks = torch.arange(extra) + start * (ends[-1] - extra + 1).clamp_max(1)
+        hits = torch.searchsorted(ends, marks, right=True).clamp_max(len(ends) - 1)
+        counts += order[hits].bincount(minlength=len(factors))
+    return torch.repeat_interleave(counts)

@@ -24,7 +24,7 @@ from shiftproof.data.memory import allocate_images
 from shiftproof.data.readers.datasets import list_dataset
 from shiftproof.data.readers.folders import folder_parts
 from shiftproof.data.readers.listing import Listing, Parts, Shape
-from shiftproof.data.readers.named import TORCHVISION_CLASSES, known_name, named_parts
+from shiftproof.data.readers.named import NAMES, known_name, named_parts
 from shiftproof.data.readers.npz import list_npz
 from shiftproof.data.units import find_units
 from shiftproof.data.wording import a_few, counted
@@ -33,7 +33,7 @@ Data = str | os.PathLike[str] | Dataset[Any]
 
 _KINDS = (
     "Give a folder of class folders, an .npz file with x and y, or one of the names "
-    f"{', '.join(TORCHVISION_CLASSES)}."
+    f"{', '.join(NAMES)}."
 )
 _CHUNK = 16
 _MOST_THREADS = 16
@@ -194,6 +194,11 @@ def open_evaluation_set(data: Data, *, root: Path | None = None, labelled: bool 
     return Source((parts.get("test") or parts.get("validation") or parts["train"])())
 
 
+def check_present(data: Data, root: Path | None) -> None:
+    """Refuse data that is not there and cannot be downloaded."""
+    _parts(data, root, labelled=True)["train"]()
+
+
 def _parts(data: Data, root: Path | None, labelled: bool) -> Parts:
     if isinstance(data, Dataset):
         return {"train": partial(list_dataset, data, labelled)}
@@ -210,7 +215,7 @@ def _parts(data: Data, root: Path | None, labelled: bool) -> Parts:
     if not exists:
         if name := known_name(text):
             return named_parts(name, root, labelled)
-        hint = did_you_mean(text, TORCHVISION_CLASSES)
+        hint = did_you_mean(text, NAMES)
         raise InputError(f"{text}: there is no such file or folder{hint}. {_KINDS}")
     if path.is_dir():
         return folder_parts(path, labelled)

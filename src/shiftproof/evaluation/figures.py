@@ -74,6 +74,20 @@ def score_anomalies(normal: Tensor, anomalous: Tensor, temperature: float) -> di
     return {"n": len(scores[1]), "auroc": metrics.auroc(*scores), "fpr95": metrics.fpr95(*scores)}
 
 
+def by_group(correct: Tensor, groups: Tensor, names: Sequence[str]) -> dict[str, Any]:
+    """The accuracy of each group that has images here, and the lowest of them."""
+    sizes, right = groups.bincount().tolist(), groups.bincount(correct).tolist()
+    present = [group for group, size in enumerate(sizes) if size]
+    accuracies = [right[group] / sizes[group] for group in present]
+    return {
+        "worst_group_accuracy": min(accuracies),
+        "per_group": [
+            {"name": names[group], "n": sizes[group], "accuracy": accuracy}
+            for group, accuracy in zip(present, accuracies, strict=True)
+        ],
+    }
+
+
 def confident_mistakes(logits: Tensor, temperature: float, labels: Tensor) -> list[dict[str, Any]]:
     """The wrong predictions with the highest confidence, the worst first."""
     confidence, predicted = pool(logits.double(), temperature).exp().max(dim=1)

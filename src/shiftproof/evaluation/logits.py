@@ -33,5 +33,9 @@ def seconds_per_image(model: Classifier, images: Tensor) -> float:
 
 def batch_size(model: Classifier) -> int:
     _, height, width = model.input_shape
-    pixels = _CPU_PIXELS if model.normalise.mean.is_cpu else _ACCELERATOR_PIXELS
+    return batch_size_for(height, width, model.normalise.mean.device)
+
+
+def batch_size_for(height: int, width: int, device: torch.device) -> int:
+    pixels = _CPU_PIXELS if device.type == "cpu" else _ACCELERATOR_PIXELS
     return max(4, pixels // (height * width))

@@ -3,6 +3,36 @@
 These modules have a form for your own loop.
 """
 
-from shiftproof.methods import anchor, augmix, cutmix, forde, mixup, trivialaugment
+from shiftproof.methods import (
+    anchor,
+    augmix,
+    balance,
+    cutmix,
+    dfr,
+    eiil,
+    forde,
+    groupdro,
+    irm,
+    jtt,
+    mixup,
+    sam,
+    trivialaugment,
+    useful,
+)
 
-__all__ = ["anchor", "augmix", "cutmix", "forde", "mixup", "trivialaugment"]
+__all__ = [
+    "anchor",
+    "augmix",
+    "balance",
+    "cutmix",
+    "dfr",
+    "eiil",
+    "forde",
+    "groupdro",
+    "irm",
+    "jtt",
+    "mixup",
+    "sam",
+    "trivialaugment",
+    "useful",
+]

@@ -1,16 +1,22 @@
 """What a method is: frozen settings that supply some parts of a run."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from shiftproof.core.errors import InputError
 from shiftproof.core.seams import BatchTransform, GradientRule, Objective, Observer
+from shiftproof.core.settings import Named
 from shiftproof.data.batches import Examples
 from shiftproof.data.spectrum import Spectrum, principal_components
+from shiftproof.evaluation.logits import batch_size_for
+from shiftproof.methods.findings import Findings
+from shiftproof.models.heads import logits_and_features
+from shiftproof.training.loop import DivergenceError, Effort
+
+FitPlain = Callable[[int, Objective, Callable[[int], bool]], tuple[nn.Module, Effort]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,16 +26,23 @@ class Run:
     Attributes:
         to_inputs: Turns uint8 images into the members' input: normalised images or, if the run
             is `frozen`, the frozen network's features.
+        fit_plain: Trains a new network with no method, on a schedule of so many epochs, with this
+            objective, until a function of the number of finished epochs says stop.
         once: Computes the value for a key, or returns what another run of the study computed.
     """
 
     seed: int
     examples: Examples
+    validation: Examples
+    epochs: int
+    lr: float
+    fit_plain: FitPlain
     to_inputs: Callable[[Tensor], Tensor]
     device: torch.device
     pretrained: bool
     frozen: bool = False
     once: Callable[[Hashable, Callable[[], Any]], Any] = lambda key, compute: compute()
+    findings: Findings = field(default_factory=Findings)
 
     def spectrum(self, rank: int | None = None) -> Spectrum:
         """The principal components of the training inputs, on the device."""
@@ -43,6 +56,23 @@ class Run:
         """These training images as inputs, not augmented, on the device."""
         return self.to_inputs(self.examples.fetch(indices, self.device))
 
+    @torch.no_grad()
+    def outputs(
+        self, network: nn.Module, examples: Examples, *, features: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        """The logits on each image, not augmented, and if asked the last layer's inputs."""
+        network.eval()
+        *_, height, width = examples.images.shape
+        size = batch_size_for(height, width, self.device)
+        batches = []
+        for indices in torch.arange(len(examples.images)).split(size):
+            inputs = self.to_inputs(examples.fetch(indices, self.device))
+            batches.append(logits_and_features(network, inputs) if features else [network(inputs)])
+        logits, *hidden = (torch.cat(column).cpu() for column in zip(*batches, strict=True))
+        if not logits.isfinite().all():
+            raise DivergenceError("the network's outputs are not finite; try a lower lr")
+        return logits, hidden[0] if features else None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Parts:
@@ -52,6 +82,8 @@ class Parts:
         plan: Chooses the examples and their weights, before the fit.
         wrap: Given a new network and its number among the members, returns the one to train.
         finish: Changes the members after the fit.
+        spent: (N,) bool: the validation images that `finish` learns from. The temperature and the
+            validation figures come from the others.
     """
 
     plan: Callable[[Examples], Examples] | None = None
@@ -61,13 +93,13 @@ class Parts:
     gradient_rule: GradientRule | None = None
     observers: Sequence[Observer] = ()
     finish: Callable[[nn.ModuleList], None] | None = None
+    spent: Tensor | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Method:
+class Method(Named):
     """A subclass's fields are its settings. `summary` tells a newcomer what it does."""
 
-    name: ClassVar[str]
     summary: ClassVar[str]
 
     def parts(self, run: Run) -> Parts:
@@ -85,8 +117,9 @@ class Method:
         """One member's step, as a multiple of a plain step."""
         return 1.0
 
-    def require(self, setting: str, holds: bool, rule: str) -> None:
-        """Refuse a setting unless `holds`. Write the condition so that NaN fails it."""
-        if not holds:
-            value = getattr(self, setting)
-            raise InputError(f"{self.name}: {setting} must be {rule}, got {value}.")
+    def relative_steps(self) -> float:
+        """The steps to expect, any probe included, as a multiple of a plain run's."""
+        return 1.0
+
+    def check_partners(self, partners: Sequence["Method"]) -> None:
+        """Refuse a method that this one cannot be joined with."""

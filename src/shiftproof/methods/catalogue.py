@@ -5,16 +5,24 @@ from typing import Any
 
 from shiftproof.methods.anchor.method import Anchor
 from shiftproof.methods.augmix import AugMix
+from shiftproof.methods.balance import Balance
 from shiftproof.methods.base import Method
 from shiftproof.methods.cutmix import CutMix
+from shiftproof.methods.dfr import DFR
+from shiftproof.methods.eiil import EIIL
 from shiftproof.methods.ema import EMA
 from shiftproof.methods.ensemble import Ensemble
 from shiftproof.methods.erm import ERM
 from shiftproof.methods.forde.method import FoRDE
+from shiftproof.methods.groupdro import GroupDRO
+from shiftproof.methods.irm import IRM
+from shiftproof.methods.jtt import JTT
 from shiftproof.methods.mixup import Mixup
 from shiftproof.methods.repulsive import Repulsive
+from shiftproof.methods.sam import SAM
 from shiftproof.methods.smooth import Smooth
 from shiftproof.methods.trivialaugment import TrivialAugment
+from shiftproof.methods.useful.method import Useful
 
 __all__: list[str] = []
 
@@ -25,6 +33,13 @@ METHODS: dict[str, type[Method]] = {
         Ensemble,
         FoRDE,
         Repulsive,
+        Balance,
+        Useful,
+        JTT,
+        EIIL,
+        GroupDRO,
+        IRM,
+        SAM,
         Anchor,
         TrivialAugment,
         AugMix,
@@ -32,6 +47,7 @@ METHODS: dict[str, type[Method]] = {
         CutMix,
         Smooth,
         EMA,
+        DFR,
     )
 }
 BASELINE = ERM.name

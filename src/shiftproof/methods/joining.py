@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from torch import nn
 
 from shiftproof.core.errors import InputError
 from shiftproof.data.batches import Examples
+from shiftproof.data.image_set import ImageSet
 from shiftproof.methods.base import Parts, Run
 from shiftproof.methods.spec import Spec
 from shiftproof.training import plain
@@ -27,6 +29,11 @@ class JoinedParts:
             gradient_rule=_only(by_name, "gradient_rule") or plain.one_gradient,
             observers=[observer for parts in self._parts for observer in parts.observers],
         )
+
+    def unspent(self, validation: ImageSet) -> ImageSet:
+        """The validation images that no part learns from."""
+        spent = [parts.spent for parts in self._parts if parts.spent is not None]
+        return validation.subset(~torch.stack(spent).any(dim=0)) if spent else validation
 
     def plan(self, examples: Examples) -> Examples:
         for parts in self._parts:

@@ -2,12 +2,12 @@
 
 import math
 import re
-import typing
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from shiftproof.core.errors import InputError, did_you_mean
+from shiftproof.core.settings import parse_settings
 from shiftproof.methods.base import Method
 from shiftproof.methods.catalogue import BASELINE, METHODS
 
@@ -36,6 +36,8 @@ class Spec:
                 f"{' and '.join(ensembles)} cannot be joined: each is an ensemble of its own. "
                 "Keep one, and set its members."
             )
+        for method in self.methods:
+            method.check_partners(self.methods)
 
     @property
     def frozen(self) -> bool:
@@ -44,6 +46,10 @@ class Spec:
     @property
     def networks(self) -> int:
         return max(method.networks() for method in self.methods)
+
+    @property
+    def relative_steps(self) -> float:
+        return math.prod(method.relative_steps() for method in self.methods)
 
     @property
     def summary(self) -> str:
@@ -92,43 +98,9 @@ def parse_spec(text: str) -> Spec:
 
 def _parse_method(method: type[Method], assignments: list[str], recipe: dict[str, Any]) -> Method:
     """Build `method`. Settings that belong to the recipe go into `recipe`."""
-    hints = typing.get_type_hints(method)
-    kinds = {setting.name: hints[setting.name] for setting in fields(method)} | _RECIPE_SETTINGS
-    settings: dict[str, Any] = {}
-    for assignment in assignments:
-        key, equals, value = (piece.strip() for piece in assignment.partition("="))
-        if key not in kinds:
-            raise InputError(
-                f"{method.name}: unknown setting {key!r}{did_you_mean(key, kinds)}. "
-                f"Its settings are {', '.join(kinds)}."
-            )
-        if not equals:
-            raise InputError(f"{method.name}: {key} has no value. Write {key}=VALUE.")
-        owner = recipe if key in _RECIPE_SETTINGS else settings
-        if key in owner:
+    settings = parse_settings(method, assignments, _RECIPE_SETTINGS)
+    for key in settings.keys() & _RECIPE_SETTINGS.keys():
+        if key in recipe:
             raise InputError(f"{method.name}: {key} is set twice. Set it once.")
-        owner[key] = _parse_value(value, kinds[key], f"{method.name}: {key}")
+        recipe[key] = settings.pop(key)
     return method(**settings)
-
-
-def _parse_value(text: str, kind: Any, setting: str) -> Any:
-    options = typing.get_args(kind)
-    if kind is bool:
-        return _choose(text.lower(), ("true", "false"), setting) == "true"
-    if typing.get_origin(kind) is Literal:
-        return _choose(text, options, setting)
-    number = options[0] if options else kind  # `int | None` is typed as an int.
-    try:
-        return number(text)
-    except ValueError:
-        expected = "a whole number" if number is int else "a number"
-        raise InputError(f"{setting} must be {expected}, got {text!r}.") from None
-
-
-def _choose(text: str, choices: Sequence[str], setting: str) -> str:
-    if text not in choices:
-        raise InputError(
-            f"{setting} must be one of {', '.join(choices)}; got {text!r}"
-            f"{did_you_mean(text, choices)}."
-        )
-    return text

@@ -51,6 +51,7 @@ OURS: dict[str, Callable[[Geometry, int], nn.Module]] = {
     "small-cnn": _any_size(small_cnn),
     "slim-cnn": _any_size(partial(small_cnn, width=8)),
     "cifar-resnet18": _any_size(cifar_resnets.resnet18),
+    "cifar-resnet34": _any_size(cifar_resnets.resnet34),
     "cifar-preact-resnet18": _any_size(cifar_resnets.preact_resnet18),
     "cifar-wrn-40-2": _any_size(cifar_resnets.wrn_40_2),
     "small-vit": _small_vit,

@@ -7,13 +7,11 @@ from torch import Tensor, nn
 
 def resnet18(channels: int, classes: int) -> nn.Module:
     """ResNet-18 (He et al. 2016)."""
-    return nn.Sequential(
-        _conv(channels, 64),
-        nn.BatchNorm2d(64),
-        nn.ReLU(inplace=True),
-        *_stages(_BasicBlock, 64, widths=(64, 128, 256, 512), depth=2),
-        *_head(512, classes),
-    )
+    return _resnet(channels, classes, depths=(2, 2, 2, 2))
+
+
+def resnet34(channels: int, classes: int) -> nn.Module:
+    return _resnet(channels, classes, depths=(3, 4, 6, 3))
 
 
 def preact_resnet18(channels: int, classes: int) -> nn.Module:
@@ -26,12 +24,22 @@ def wrn_40_2(channels: int, classes: int) -> nn.Module:
     return _preactivated(channels, classes, stem=16, widths=(32, 64, 128), depth=6)
 
 
+def _resnet(channels: int, classes: int, *, depths: Sequence[int]) -> nn.Module:
+    return nn.Sequential(
+        _conv(channels, 64),
+        nn.BatchNorm2d(64),
+        nn.ReLU(inplace=True),
+        *_stages(_BasicBlock, 64, widths=(64, 128, 256, 512), depths=depths),
+        *_head(512, classes),
+    )
+
+
 def _preactivated(
     channels: int, classes: int, *, stem: int, widths: Sequence[int], depth: int
 ) -> nn.Module:
     return nn.Sequential(
         _conv(channels, stem),
-        *_stages(_PreActBlock, stem, widths=widths, depth=depth),
+        *_stages(_PreActBlock, stem, widths=widths, depths=[depth] * len(widths)),
         nn.BatchNorm2d(widths[-1]),
         nn.ReLU(inplace=True),
         *_head(widths[-1], classes),
@@ -67,9 +75,13 @@ class _PreActBlock(nn.Module):
 
 
 def _stages(
-    block: Callable[[int, int, int], nn.Module], inputs: int, *, widths: Sequence[int], depth: int
+    block: Callable[[int, int, int], nn.Module],
+    inputs: int,
+    *,
+    widths: Sequence[int],
+    depths: Sequence[int],
 ) -> Iterator[nn.Module]:
-    for stage, width in enumerate(widths):
+    for stage, (width, depth) in enumerate(zip(widths, depths, strict=True)):
         for position in range(depth):
             yield block(inputs, width, 2 if stage > 0 and position == 0 else 1)
             inputs = width

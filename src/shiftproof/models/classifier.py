@@ -79,8 +79,12 @@ class Classifier(nn.Module):
 
     def place(self, device: torch.device) -> "Classifier":
         """Move to `device`, in the memory layout that is fastest there."""
-        self.to(device)
-        for module in self.modules():
+        self.laid_out(self, device)
+        return self
+
+    def laid_out(self, network: nn.Module, device: torch.device) -> nn.Module:
+        """Move any `network` that reads this model's inputs in the same way."""
+        for module in network.to(device).modules():
             if isinstance(module, nn.Conv2d):
                 module.weight.data = module.weight.to(memory_format=self.memory_format(device))
-        return self
+        return network

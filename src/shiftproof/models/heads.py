@@ -18,6 +18,19 @@ def logits_and_features(network: nn.Module, inputs: Tensor) -> tuple[Tensor, Ten
     return logits, features.flatten(1)
 
 
+@torch.no_grad()
+def last_layer(network: nn.Module, inputs: Tensor) -> tuple[_Layer, bool]:
+    """The last linear layer that `network` runs in eval mode, and whether it gives the output."""
+    modes = {module: module.training for module in network.modules()}
+    outputs, name, features = _watch_classifier(network.eval(), inputs)
+    for module, training in modes.items():
+        module.training = training
+    layer = network.get_submodule(name)
+    assert isinstance(layer, _Layer)
+    own = layer(features).flatten(1)
+    return layer, own.shape == outputs.shape and torch.allclose(own, outputs)
+
+
 def as_trunk(network: nn.Module, geometry: Geometry) -> tuple[nn.Module, int]:
     """Freeze `network` and remove its classifier, in place. Also returns the feature count."""
     example = torch.zeros(1, geometry.channels, geometry.height, geometry.width)

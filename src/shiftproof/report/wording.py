@@ -52,6 +52,11 @@ def decimal(value: float) -> str:
 
 
 @_figure
+def significant(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+@_figure
 def times(ratio: float) -> str:
     return f"{ratio:.2f}×"
 
@@ -113,7 +118,7 @@ def corruption_title(name: str) -> str:
 FILTERS: dict[str, Callable[..., Any]] = {
     write.__name__: write
     for write in (
-        *(percent, whole, points, signed, decimal, times, number, duration, file_size),
+        *(percent, whole, points, signed, decimal, significant, times, number, duration, file_size),
         *(counted, shortened, breakable, set_title, set_phrase, corruption_title),
     )
 }

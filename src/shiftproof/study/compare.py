@@ -1,30 +1,17 @@
-"""Train each method with each seed, measure them all, and recommend one."""
+"""`compare`, with the command's options as keywords."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from shiftproof.core.errors import collected_warnings
-from shiftproof.data.sources import Data, open_data
+from shiftproof.data.sources import Data
 from shiftproof.methods.catalogue import DEFAULT_METHODS
-from shiftproof.methods.controls import control_for
-from shiftproof.methods.spec import Spec, parse_specs
+from shiftproof.methods.spec import parse_specs
 from shiftproof.models.architectures import Builder
-from shiftproof.study import command, manifest, results
-from shiftproof.study.folder import StudyFolder
+from shiftproof.study.comparison import Comparison
 from shiftproof.study.progress import Progress
-from shiftproof.study.schedule import Schedule
-from shiftproof.study.sets import open_sets, with_corruptions
-from shiftproof.study.settings import (
-    SetOptions,
-    StrPath,
-    TrainingOptions,
-    check_outside,
-    check_whole,
-    optional_path,
-)
-from shiftproof.study.setup import prepare
-from shiftproof.study.verdict import Criteria, check_goal
+from shiftproof.study.settings import SetOptions, StrPath, TrainingOptions, check_whole
+from shiftproof.study.verdict import Criteria
 
 
 def compare(
@@ -42,6 +29,7 @@ def compare(
     weight_decay: float | None = None,
     flip: bool | None = None,
     limit: int | None = None,
+    alter: str | None = None,
     device: str | None = None,
     precision: str | None = None,
     test: Data | None = None,
@@ -54,6 +42,7 @@ def compare(
     max_clean_loss: float = 0.02,
     max_cost: float | None = None,
     controls: bool = False,
+    sharpness: bool = False,
     progress: bool = True,
 ) -> dict[str, Any]:
     """Compare training methods on `data`, and write a study with its report into `out`.
@@ -81,6 +70,7 @@ def compare(
         weight_decay=weight_decay,
         flip=flip,
         limit=limit,
+        alter=alter,
         device=device,
         precision=precision,
     )
@@ -91,46 +81,15 @@ def compare(
         corruptions=corruptions,
         corrupted_images=corrupted_images,
     )
-    folder, display = StudyFolder(Path(out)), Progress(progress)
-    check_outside(folder.path, [data, *set_options.all_data()])
-    folder.read_manifest()
-
-    with collected_warnings() as warnings:
-        root = optional_path(data_root)
-        parts = open_data(data, root=root)
-        reported = open_sets(set_options, parts["train"].classes, root)
-        setup = prepare(parts, training, display, reported)
-        sets = with_corruptions(setup.reported, set_options)
-        check_goal(goal, sets.truths)
-        if controls:
-            specs = _with_controls(specs, setup.recipe.epochs)
-        words = ["shiftproof", "compare", command.word(data)]
-        words += command.training_flags(training, setup) + command.set_flags(set_options)
-        new = manifest.new_manifest(
-            kind="comparison",
-            command=words + command.flags(data_root=data_root),
-            classes=setup.blueprint.classes,
-            setup=setup.describe(),
-            settings=setup.settings(),
-            inputs=setup.fingerprints(),
-            sets=sets,
-            methods=[manifest.method_entry(spec, setup.recipe.epochs) for spec in specs],
-            criteria=criteria,
-        )
-        manifest.continued(folder, new)
-        setup.announce(display)
-        schedule = Schedule(folder, setup, sets, specs, seeds, display)
-
-        with manifest.opened(folder, new, sets) as study:
-            study["failed_runs"] = schedule.train(study["failed_runs"])
-            study["warnings"] = list(dict.fromkeys(study["warnings"] + warnings))
-            folder.write_manifest(study)
-            schedule.measure(study)
-            return results.publish(folder, study, criteria)
-
-
-def _with_controls(specs: list[Spec], default_epochs: int) -> list[Spec]:
-    """`specs` and their controls. A control that is dear gets its own."""
-    controls = (control_for(spec, default_epochs) for spec in specs)
-    extended = list(dict.fromkeys([*specs, *filter(None, controls)]))
-    return specs if extended == specs else _with_controls(extended, default_epochs)
+    comparison = Comparison(
+        data=data,
+        specs=specs,
+        seeds=seeds,
+        training=training,
+        sets=set_options,
+        criteria=criteria,
+        data_root=data_root,
+        controls=controls,
+        sharpness=sharpness,
+    )
+    return comparison.run(Path(out), Progress(progress))

@@ -7,7 +7,8 @@ from typing import Any
 
 from shiftproof.core.errors import InputError, collected_warnings
 from shiftproof.core.text import duration
-from shiftproof.data.sources import Data
+from shiftproof.data.alterations import parse_alteration
+from shiftproof.data.sources import Data, open_data
 from shiftproof.evaluation.logits import seconds_per_image
 from shiftproof.models import saved
 from shiftproof.models.architectures import Builder
@@ -18,9 +19,12 @@ from shiftproof.study.measuring import measure, model_facts
 from shiftproof.study.progress import Progress
 from shiftproof.study.sets import open_sets, read_sets, with_corruptions
 from shiftproof.study.settings import SetOptions, StrPath, check_outside, optional_path
+from shiftproof.study.sharpness import FORWARD_PASSES, measure_sharpness
 from shiftproof.study.verdict import Criteria
+from shiftproof.study.verdict.goals import SHIFT
 from shiftproof.training.hardware import choose_device
 
+_TRAINING = "training"
 _NOT_TRAINED_HERE: dict[str, Any] = {
     "train_seconds": None,
     "total_seconds": None,
@@ -39,6 +43,9 @@ def evaluate(
     anomaly: Mapping[str, Data] | None = None,
     corruptions: str = "quick",
     corrupted_images: int | None = None,
+    alter: str | None = None,
+    sharpness: bool = False,
+    train: Data | None = None,
     data_root: StrPath | None = None,
     device: str | None = None,
     build: Builder | None = None,
@@ -63,16 +70,27 @@ def evaluate(
         corrupted_images=corrupted_images,
     )
     _check_enough(model, options)
+    alteration = parse_alteration(alter)
+    if train is not None and not sharpness:
+        raise InputError("--train gives the images for --sharpness. Add that, or drop --train.")
     source, folder, display = Path(model), StudyFolder(Path(out)), Progress(progress)
-    check_outside(folder.path, options.all_data())
+    check_outside(folder.path, [train, *options.all_data()])
     folder.read_manifest()
     where = choose_device(device)
     classifier = saved.load(source, build).place(where)
     description = saved.describe(source)
 
     with collected_warnings() as warnings:
-        sources = open_sets(options, classifier.classes, optional_path(data_root))
+        root = optional_path(data_root)
+        sources = open_sets(options, classifier.classes, root)
+        if train is not None:
+            sources[_TRAINING] = open_data(train, root=root)["train"]
+            sources[_TRAINING].check_classes(classifier.classes)
         images = read_sets(sources, classifier.preprocessing.geometry, classifier.classes, display)
+    training = images.pop(_TRAINING, None)
+    if alteration:
+        images = {name: alteration.of_reported(part, name) for name, part in images.items()}
+        training = training and alteration.of_training(training, "train")
     sets = with_corruptions(images, options)
     if test is None and corruptions != "none":
         display.note("The corruptions are left out: they start from the --test images.")
@@ -80,9 +98,10 @@ def evaluate(
     words = ["shiftproof", "evaluate", str(source), *command.set_flags(options)]
     new = manifest.new_manifest(
         kind="evaluation",
-        command=words + command.flags(data_root=data_root),
+        command=words
+        + command.flags(alter=alter, sharpness=sharpness or None, train=train, data_root=data_root),
         classes=classifier.classes,
-        setup=_describe(classifier, description, where.type),
+        setup=_describe(classifier, description, where.type) | {"alteration": alter},
         settings={},
         inputs={"model": _fingerprint(source)},
         sets=sets,
@@ -97,10 +116,27 @@ def evaluate(
             saved.copy(source, run.model)
             facts = model_facts(run, classifier, sample)
             run.write_record({"method": method, "seed": seed, **_NOT_TRAINED_HERE, **facts})
-        seconds = seconds_per_image(classifier, sample) * sets.count_images()
-        display.note(f"Measuring {sets.count_images():,} images; expect about {duration(seconds)}")
-        display.expect(seconds)
+        per_image = seconds_per_image(classifier, sample)
+        seconds = per_image * sets.count_images()
+        extra = sharpness * FORWARD_PASSES * per_image / len(classifier.members)
+        display.note(
+            f"Measuring {sets.count_images():,} images; expect about {duration(seconds + extra)}"
+        )
+        display.expect(seconds + extra)
         measure(folder, [run], sets, device=where, builder=build, progress=display, seconds=seconds)
+        if sharpness:
+            name = _TRAINING if training else next(iter(images))
+            with collected_warnings() as warnings:
+                measure_sharpness(
+                    [run],
+                    training or images[name],
+                    name.removeprefix(SHIFT),
+                    device=where,
+                    builder=build,
+                    progress=display,
+                    seconds=extra,
+                )
+            manifest.keep_warnings(folder, study, warnings)
         return results.publish(folder, study, Criteria())
 
 

@@ -4,7 +4,8 @@ study.json                  the settings, and fingerprints of the data
 results.json, report.html   made from the rest, at any time
 sets/                       each labelled set's labels, units, groups and file names
 pictures/                   what the report shows
-runs/METHOD/seed-N/         model/, run.json (written last), logits/ and saliency/
+runs/METHOD/seed-N/         model/, run.json (written last), logits/, and what only some runs
+                            have: saliency/, pace.json, wrong-labels.csv, sharpness.json
 """
 
 import shutil
@@ -21,6 +22,7 @@ from shiftproof.core.text import file_name
 from shiftproof.study.verdict import Truth
 
 FORMAT = 1
+WRONG_LABELS = "wrong-labels.csv"
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,17 @@ class RunFolder:
         shutil.rmtree(self.path, ignore_errors=True)
 
     def write_record(self, record: Mapping[str, Any]) -> None:
-        files.write_json(self.path / "run.json", {"format": FORMAT, **record})
+        self.write_note("run", record)
 
     def read_record(self) -> dict[str, Any]:
-        record = files.read_json(self.path / "run.json", FORMAT)
-        del record["format"]
-        return record
+        return self._read(self.path / "run.json")
+
+    def write_note(self, name: str, content: Mapping[str, Any]) -> None:
+        files.write_json(self.path / f"{name}.json", {"format": FORMAT, **content})
+
+    def read_note(self, name: str) -> dict[str, Any] | None:
+        path = self.path / f"{name}.json"
+        return self._read(path) if path.is_file() else None
 
     def has_logits(self, set_name: str) -> bool:
         return self._logits(set_name).is_file()
@@ -63,6 +70,11 @@ class RunFolder:
 
     def saliency(self, index: int, member: int) -> Path:
         return self.path / "saliency" / f"{index}-{member}.png"
+
+    def _read(self, path: Path) -> dict[str, Any]:
+        content = files.read_json(path, FORMAT)
+        del content["format"]
+        return content
 
     def _logits(self, set_name: str) -> Path:
         return self.path / "logits" / f"{_set_path(set_name)}.safetensors"

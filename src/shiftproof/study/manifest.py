@@ -98,6 +98,11 @@ def opened(folder: StudyFolder, new: Manifest, sets: Sets) -> Iterator[Manifest]
         yield manifest
 
 
+def keep_warnings(folder: StudyFolder, manifest: Manifest, warnings: Sequence[str]) -> None:
+    manifest["warnings"] = list(dict.fromkeys([*manifest["warnings"], *warnings]))
+    folder.write_manifest(manifest)
+
+
 def _method_differences(kept: Mapping[str, Any], asked: Mapping[str, Any]) -> list[str]:
     """One text must mean one method, or its runs would be pooled or split wrongly."""
     differences = []

@@ -16,6 +16,7 @@ from shiftproof.report.page import render
 from shiftproof.study import command, members
 from shiftproof.study.folder import FORMAT, RunFolder, StudyFolder
 from shiftproof.study.manifest import Manifest
+from shiftproof.study.pace import first_pace
 from shiftproof.study.sets import ANOMALY, cell_name, cells, logit_names
 from shiftproof.study.verdict import Criteria, Outcome, Truth, judge
 from shiftproof.study.verdict.goals import CORRUPTED, SHIFT, TEST
@@ -23,7 +24,7 @@ from shiftproof.study.verdict.goals import CORRUPTED, SHIFT, TEST
 Results = dict[str, Any]
 
 _COSTS = ("total_seconds", "predict_seconds", "parameters", "model_bytes")
-_METRICS = ("accuracy", "nll", "ece", "auroc", "fpr95")
+_METRICS = ("accuracy", "worst_group_accuracy", "nll", "ece", "auroc", "fpr95")
 
 
 def publish(folder: StudyFolder, manifest: Manifest, criteria: Criteria) -> Results:
@@ -64,13 +65,14 @@ def _assemble(folder: StudyFolder, manifest: Manifest, criteria: Criteria) -> Re
     return {
         "format": FORMAT,
         **{key: manifest[key] for key in ("kind", "versions", "classes", "setup")},
-        "command": shlex.join([*words, "--out", str(folder.path)]),
+        "command": manifest.get("repeat_with") or shlex.join([*words, "--out", str(folder.path)]),
         **verdict,
         "methods": methods,
         "missing_controls": _missing_controls(manifest["methods"]),
         "failed_runs": manifest["failed_runs"],
         "warnings": manifest["warnings"],
         "corruption_pictures": scorer.corruption_pictures(),
+        "pace": first_pace(folder, runs),
         "runs": runs,
     }
 
@@ -95,10 +97,14 @@ class _Scorer:
             if name in self.truths:
                 scored = self._score_labelled(run, name, temperature)
                 sets[name], correct[name] = scored.figures, scored.correct.numpy()
+                if (groups := self.truths[name].groups) is not None:
+                    names = self.truths[name].group_names
+                    sets[name] |= figures.by_group(scored.correct, torch.from_numpy(groups), names)
             else:
                 normal, anomalous = run.read_logits(TEST), run.read_logits(name)
                 sets[name] = figures.score_anomalies(normal, anomalous, temperature)
         record |= {"model": self.folder.relative(run.model), "sets": sets}
+        record["sharpness"] = run.read_note("sharpness")
         any_set = logit_names(self.set_names, None)[0]
         record["members"] = len(run.read_logits(any_set))
         if record["members"] > 1:

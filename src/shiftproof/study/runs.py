@@ -1,8 +1,7 @@
 """One run: plan, build, fit, finish, calibrate."""
 
-import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
@@ -12,23 +11,21 @@ import torch
 from torch import nn
 
 from shiftproof.core.batch import Step
-from shiftproof.core.errors import InputError
-from shiftproof.core.seams import BatchTransform, Observer
-from shiftproof.data.batches import Examples
+from shiftproof.core.errors import InputError, warn
+from shiftproof.core.seams import Observer
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.wording import a_few
 from shiftproof.evaluation.figures import score_labelled
 from shiftproof.evaluation.logits import compute_logits, seconds_per_image
 from shiftproof.evaluation.temperature import fit_temperature
-from shiftproof.methods.joining import JoinedParts
+from shiftproof.methods.findings import Pace
 from shiftproof.methods.spec import Spec
 from shiftproof.models.classifier import Classifier, pool
+from shiftproof.study.attempt import Attempt
 from shiftproof.study.progress import Progress
 from shiftproof.study.setup import Setup
-from shiftproof.study.shared_work import SharedWork
-from shiftproof.training.hardware import is_out_of_memory
-from shiftproof.training.loop import DivergenceError, Effort, fit
-from shiftproof.training.plain import ShiftAndFlip, ToNetworkInputs
-from shiftproof.training.recipe import Recipe
+from shiftproof.training.hardware import is_out_of_memory, lacks_derivative
+from shiftproof.training.loop import DivergenceError
 
 _TRIAL_STEPS = 4
 
@@ -44,6 +41,7 @@ class Trained:
     model: Classifier
     provenance: dict[str, Any]
     record: dict[str, Any]
+    pace: Pace | None
 
 
 @dataclass(frozen=True)
@@ -64,16 +62,20 @@ def train_run(setup: Setup, spec: Spec, seed: int, progress: Progress, seconds: 
         ticker = _OnStep(lambda step: advance(1 / step.total))
         effort = attempt.fit(examples, attempt.recipe, [history, ticker])
         attempt.parts.finish(attempt.model.members)
-        figures = _calibrate(attempt.model, validation)
+        figures = _calibrate(attempt.model, attempt.parts.unspent(validation))
+    findings = attempt.run.findings
+    efforts = [effort, *findings.probes.values()]
     record = {
         "method": spec.text,
         "seed": seed,
-        "train_seconds": effort.seconds,
+        "train_seconds": sum(each.seconds for each in efforts),
         "total_seconds": time.perf_counter() - started + attempt.shared_work.saved_seconds,
-        "steps": effort.steps,
+        "steps": sum(each.steps for each in efforts),
         "validation": figures,
         "history": history.epochs,
     }
+    if findings.pace:
+        _tell_of(findings.pace, spec, setup.blueprint.classes, progress)
     progress.note(
         f"{spec.text}, seed {seed}: {figures['accuracy']:.1%} on validation images; "
         f"{progress.time_left()}"
@@ -86,7 +88,7 @@ def train_run(setup: Setup, spec: Spec, seed: int, progress: Progress, seconds: 
         "pretrained": setup.blueprint.pretrained,
         "recipe": asdict(attempt.recipe),
     }
-    return Trained(attempt.model, provenance, record)
+    return Trained(attempt.model, provenance, record, findings.pace)
 
 
 def try_out(setup: Setup, spec: Spec) -> Estimate:
@@ -97,7 +99,7 @@ def try_out(setup: Setup, spec: Spec) -> Estimate:
     except RunError as error:
         raise InputError(f"{spec.text} cannot be trained: {error}.") from error
     except RuntimeError as error:
-        if not re.match("derivative for .* is not implemented", str(error)):
+        if not lacks_derivative(error):
             raise
         raise InputError(
             f"{spec.text} cannot train this network, because PyTorch's {error}. "
@@ -123,36 +125,7 @@ def _time_a_few_steps(setup: Setup, spec: Spec) -> Estimate:
     validation = setup.splits.validation.images
     per_image = seconds_per_image(attempt.model, validation)
     per_epoch = per_step * examples.steps_per_epoch(batch_size) + per_image * len(validation)
-    return Estimate(per_epoch * recipe.epochs, per_image)
-
-
-class Attempt:
-    """A method's parts and new networks, for one seed."""
-
-    def __init__(self, setup: Setup, spec: Spec, seed: int) -> None:
-        self.seed, self.hardware = seed, setup.hardware
-        lr = spec.lr or (setup.head_lr if spec.frozen else setup.recipe.lr)
-        self.recipe = replace(setup.recipe, epochs=spec.epochs or setup.recipe.epochs, lr=lr)
-        self.model = setup.empty_classifier(frozen=spec.frozen)
-        self.shared_work = SharedWork(setup.shared)
-        self.parts = JoinedParts(spec, setup.run(self.model, seed, self.shared_work))
-        device = setup.hardware.device
-        new_member = setup.blueprint.head if spec.frozen else setup.blueprint.network
-        for member in range(spec.networks):
-            network = new_member(seed, member).to(device)
-            self.model.members.append(self.parts.wrap(network, member))
-        self.model.place(device)
-        plain: list[BatchTransform] = [
-            ShiftAndFlip(self.recipe.shift, self.recipe.flip),
-            ToNetworkInputs(self.model.network_inputs),
-        ]
-        self.seams = replace(self.parts.seams, transforms=[*plain, *self.parts.seams.transforms])
-
-    def fit(self, examples: Examples, recipe: Recipe, observers: Sequence[Observer]) -> Effort:
-        seams = replace(self.seams, observers=[*self.seams.observers, *observers])
-        return fit(
-            self.model.members, examples, recipe, seams, seed=self.seed, hardware=self.hardware
-        )
+    return Estimate(per_epoch * recipe.epochs * spec.relative_steps, per_image)
 
 
 @contextmanager
@@ -165,6 +138,16 @@ def _as_run_error() -> Iterator[None]:
         if not is_out_of_memory(error):
             raise
         raise RunError("it ran out of memory; try a lower --batch-size or --size") from error
+
+
+def _tell_of(pace: Pace, spec: Spec, classes: tuple[str, ...], progress: Progress) -> None:
+    progress.note(
+        f"{spec.text}: {int(pace.slow.sum()):,} images were slow after epoch {pace.epoch}, and "
+        f"{int(pace.stressed.sum()):,} got more weight"
+    )
+    for cause in dict.fromkeys(pace.unsplit.values()):
+        names = [classes[label] for label, own in pace.unsplit.items() if own == cause]
+        warn(f"{spec.text} repeats no image of a class with {cause}: {a_few(names)}.")
 
 
 def _calibrate(model: Classifier, validation: ImageSet) -> dict[str, float]:

@@ -1,19 +1,24 @@
 """The work that a comparison still has to do, and how long each piece should take."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from shiftproof.core.errors import InputError
 from shiftproof.core.text import duration
-from shiftproof.methods.spec import Spec
+from shiftproof.methods.catalogue import BASELINE
+from shiftproof.methods.spec import Spec, parse_spec
 from shiftproof.models import saved
+from shiftproof.study.attempt import Attempt
 from shiftproof.study.folder import RunFolder, StudyFolder
 from shiftproof.study.manifest import Manifest
 from shiftproof.study.measuring import measure, model_facts
+from shiftproof.study.pace import save_pace
 from shiftproof.study.progress import Progress
 from shiftproof.study.runs import RunError, train_run, try_out
 from shiftproof.study.sets import Sets, logit_names
 from shiftproof.study.setup import Setup
+from shiftproof.study.sharpness import FORWARD_PASSES, measure_sharpness
 
 
 class Schedule:
@@ -25,6 +30,7 @@ class Schedule:
         specs: Sequence[Spec],
         seeds: int,
         progress: Progress,
+        sharpness: bool,
     ) -> None:
         self.folder, self.setup, self.sets, self.progress = folder, setup, sets, progress
         # Seed by seed, so that a change in the machine's speed touches every method alike.
@@ -39,7 +45,17 @@ class Schedule:
         per_image = sum(self.estimates[spec].seconds_per_image for spec in unmeasured)
         self.measuring_seconds = per_image * sets.count_images()
         training_seconds = sum(self.estimates[spec].run_seconds for spec, _ in self.pending)
-        total = training_seconds + self.measuring_seconds
+        self.sharpness = sharpness
+        self.sharpness_seconds = (
+            sharpness
+            * FORWARD_PASSES
+            * sum(
+                self.estimates[spec].seconds_per_image / spec.networks
+                for spec, seed in runs
+                if not folder.run(spec.text, seed).read_note("sharpness")
+            )
+        )
+        total = training_seconds + self.measuring_seconds + self.sharpness_seconds
         done = len(runs) - len(self.pending)
         progress.note(
             f"Study:  {', '.join(spec.text for spec in specs)}; seeds: {seeds}; "
@@ -74,8 +90,18 @@ class Schedule:
             builder=self.setup.blueprint.builder,
             progress=self.progress,
             seconds=self.measuring_seconds,
-            spectrum=self.setup.image_spectrum,
+            spectrum=cache(lambda: Attempt(self.setup, parse_spec(BASELINE), 0).run.spectrum()),
         )
+        if self.sharpness:
+            measure_sharpness(
+                runs,
+                self.setup.splits.train,
+                "training",
+                device=self.setup.hardware.device,
+                builder=self.setup.blueprint.builder,
+                progress=self.progress,
+                seconds=self.sharpness_seconds,
+            )
 
     def _train(self, spec: Spec, seed: int, run: RunFolder) -> None:
         if run.is_finished:  # By another command, just before this one took the lock.
@@ -85,4 +111,6 @@ class Schedule:
         run.clear()
         saved.save(trained.model, run.model, trained.provenance)
         shipped = saved.load(run.model, setup.blueprint.builder).place(setup.hardware.device)
+        if trained.pace:
+            save_pace(self.folder, run, trained.pace, shipped, setup.splits.train)
         run.write_record(trained.record | model_facts(run, shipped, setup.splits.train.images))

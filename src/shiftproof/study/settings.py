@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from pathlib import Path
 
 from shiftproof.core.errors import InputError, did_you_mean
+from shiftproof.data.alterations import parse_alteration
 from shiftproof.data.sources import Data
 from shiftproof.models.architectures import Builder
 
@@ -28,12 +29,14 @@ class TrainingOptions:
     weight_decay: float | None = None
     flip: bool | None = None
     limit: int | None = None
+    alter: str | None = None
     device: str | None = None
     precision: str | None = None
 
     def __post_init__(self) -> None:
         for name, least in (("size", 8), ("epochs", 1), ("batch_size", 2), ("limit", 2)):
             check_whole(name, getattr(self, name), least)
+        parse_alteration(self.alter)
         if self.lr is not None and not (isinstance(self.lr, Real) and 0 < self.lr < math.inf):
             raise InputError(f"--lr must be above 0 and finite, got {self.lr!r}.")
         decay = self.weight_decay

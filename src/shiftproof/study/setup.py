@@ -1,21 +1,21 @@
 """From the user's data and options to everything that the runs of a study have in common."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import torch
 from torch import nn
 
 from shiftproof.core.errors import warn
+from shiftproof.data.alterations import Alteration, parse_alteration
 from shiftproof.data.batches import Examples
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.sources import Source
-from shiftproof.data.spectrum import Spectrum
 from shiftproof.data.splits import Splits, make_splits, warn_of_leaks
 from shiftproof.data.statistics import channel_statistics
 from shiftproof.data.units import pixel_digests
-from shiftproof.methods.base import Run
 from shiftproof.models.classifier import Classifier
 from shiftproof.models.preprocessing import Preprocessing
 from shiftproof.study import defaults
@@ -23,7 +23,7 @@ from shiftproof.study.blueprint import Blueprint
 from shiftproof.study.progress import Progress
 from shiftproof.study.sets import read_sets
 from shiftproof.study.settings import TrainingOptions
-from shiftproof.study.shared_work import SharedWork, Store
+from shiftproof.study.shared_work import Store
 from shiftproof.study.verdict.goals import TEST
 from shiftproof.training.hardware import Hardware
 from shiftproof.training.recipe import Recipe
@@ -43,12 +43,17 @@ class Setup:
     splits: Splits
     reported: dict[str, ImageSet]
     head_lr: float
+    alteration: str | None
     shared: Store = field(default_factory=dict)
 
     @cached_property
     def examples(self) -> Examples:
         train = self.splits.train
         return Examples.of(train, self.hardware.storage_for(train.images.nbytes))
+
+    @cached_property
+    def validation_examples(self) -> Examples:
+        return Examples.of(self.splits.validation, torch.device("cpu"))
 
     def empty_classifier(self, *, frozen: bool = False) -> Classifier:
         blueprint = self.blueprint
@@ -61,27 +66,13 @@ class Setup:
         )
         return model.place(self.hardware.device)
 
-    def run(self, model: Classifier, seed: int, shared_work: SharedWork) -> Run:
-        return Run(
-            seed=seed,
-            examples=self.examples,
-            to_inputs=model.network_inputs,
-            device=self.hardware.device,
-            pretrained=self.blueprint.pretrained,
-            frozen=model.trunk is not None,
-            once=shared_work,
-        )
-
-    def image_spectrum(self) -> Spectrum:
-        """The principal components of the normalised training images."""
-        return self.run(self.empty_classifier(), 0, SharedWork(self.shared)).spectrum()
-
     def describe(self) -> dict[str, Any]:
         """The `setup` of `results.json`."""
         geometry = self.blueprint.geometry
         splits = {name: len(part) for name, part in vars(self.splits).items() if part is not None}
         return {
             "data": self.origin,
+            "alteration": self.alteration,
             "model": self.blueprint.architecture.name,
             "pretrained": self.blueprint.pretrained,
             "channels": geometry.channels,
@@ -97,7 +88,7 @@ class Setup:
         """What must be the same for two runs to compare, apart from the images."""
         facts = self.describe()
         recipe = facts.pop("recipe")
-        del facts["data"], facts["splits"]
+        del facts["data"], facts["alteration"], facts["splits"]
         return facts | recipe | {"the lr of frozen heads": self.head_lr}
 
     def fingerprints(self) -> dict[str, str]:
@@ -126,6 +117,7 @@ def prepare(
     options: TrainingOptions,
     progress: Progress,
     reported: Mapping[str, Source] | None = None,
+    recipe_changes: Mapping[str, Any] | None = None,
 ) -> Setup:
     """Read the data, split it, and settle every choice. The quick checks come first.
 
@@ -138,6 +130,9 @@ def prepare(
     shape = source.typical_shape()
     architecture = defaults.choose_architecture(options, shape, hardware.device)
     geometry = defaults.choose_geometry(options, architecture, shape)
+    alteration = parse_alteration(options.alter)
+    if alteration and alteration.needs_colour:
+        geometry = replace(geometry, channels=3)
     builder = options.model if callable(options.model) else None
     blueprint = Blueprint(architecture, geometry, source.classes, options.pretrained, builder)
     sources = {**parts, **(reported or {})}
@@ -149,6 +144,8 @@ def prepare(
 
     images = read_sets(sources, geometry, source.classes, progress)
     splits, measured = _split(images, options.limit, hold_out_test=reported is not None)
+    if alteration:
+        splits, measured = _altered(alteration, splits, measured)
     if options.pretrained:
         published = architecture.published_preprocessing()
         mean, std = published.mean, published.std
@@ -162,10 +159,16 @@ def prepare(
         colour=shape[0] == 3,
         device=hardware.device,
     )
-    preprocessing = Preprocessing(geometry, mean, std)
-    head_lr = options.lr or defaults.HEAD_LR
     return Setup(
-        source.origin, blueprint, preprocessing, recipe, hardware, splits, measured, head_lr
+        origin=source.origin,
+        blueprint=blueprint,
+        preprocessing=Preprocessing(geometry, mean, std),
+        recipe=replace(recipe, **recipe_changes or {}),
+        hardware=hardware,
+        splits=splits,
+        reported=measured,
+        head_lr=options.lr or defaults.HEAD_LR,
+        alteration=options.alter,
     )
 
 
@@ -193,6 +196,18 @@ def _split(
     given = {} if validation is None else {"validation": validation}
     warn_of_leaks(splits.train, given | reported)
     return splits, reported
+
+
+def _altered(
+    alteration: Alteration, splits: Splits, reported: Mapping[str, ImageSet]
+) -> tuple[Splits, dict[str, ImageSet]]:
+    measured = {name: alteration.of_reported(images, name) for name, images in reported.items()}
+    own = {
+        name: alteration.of_training(images, name)
+        for name, images in vars(splits).items()
+        if name != TEST
+    }
+    return Splits(**own, test=measured.get(TEST)), measured
 
 
 def _overlapping(validation: ImageSet, reported: Mapping[str, ImageSet]) -> str | None:

@@ -18,12 +18,14 @@ class SharedWork:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._used: set[Hashable] = set()
         self.saved_seconds = 0.0
 
     def __call__(self, key: Hashable, compute: Callable[[], Any]) -> Any:
-        if key in self._store:
-            self.saved_seconds += self._store[key][1]
-        else:
+        if key not in self._store:
             started = time.perf_counter()
             self._store[key] = compute(), time.perf_counter() - started
+        elif key not in self._used:
+            self.saved_seconds += self._store[key][1]
+        self._used.add(key)
         return self._store[key][0]

@@ -37,6 +37,7 @@ def train(
     weight_decay: float | None = None,
     flip: bool | None = None,
     limit: int | None = None,
+    alter: str | None = None,
     device: str | None = None,
     precision: str | None = None,
     data_root: StrPath | None = None,
@@ -70,6 +71,7 @@ def train(
         weight_decay=weight_decay,
         flip=flip,
         limit=limit,
+        alter=alter,
         device=device,
         precision=precision,
     )

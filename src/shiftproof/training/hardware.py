@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import re
 from dataclasses import dataclass
 
 import torch
@@ -83,6 +84,10 @@ def is_out_of_memory(error: BaseException) -> bool:
     # Only CUDA has an exception of its own; the CPU and MPS raise a plain RuntimeError.
     phrases = ("out of memory", "can't allocate memory", "not enough memory")
     return isinstance(error, MemoryError) or any(phrase in str(error) for phrase in phrases)
+
+
+def lacks_derivative(error: BaseException) -> bool:
+    return re.match("derivative for .* is not implemented", str(error)) is not None
 
 
 def _fastest_precision(device: torch.device) -> str:

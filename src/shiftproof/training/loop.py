@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -45,8 +45,12 @@ def fit(
     *,
     seed: int,
     hardware: Hardware,
+    is_done: Callable[[int], bool] = lambda epochs: False,
 ) -> Effort:
-    """Train `members`, which are on the hardware's device, in place."""
+    """Train `members`, which are on the hardware's device, in place.
+
+    `is_done` is given the number of finished epochs after each, and may end the fit early.
+    """
     trainer = Trainer(members, recipe, seams, hardware)
     steps_per_epoch = examples.steps_per_epoch(recipe.batch_size)
     total = steps_per_epoch * recipe.epochs
@@ -65,8 +69,10 @@ def fit(
             raise DivergenceError(f"the loss became {loss} in epoch {epoch + 1}; try a lower lr")
         for observer in seams.observers:
             observer.after_epoch(members, epoch, loss)
+        if is_done(epoch + 1):
+            break
     members.zero_grad()
-    return Effort(total, seconds)
+    return Effort(steps_per_epoch * (epoch + 1), seconds)
 
 
 class Trainer:

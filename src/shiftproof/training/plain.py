@@ -22,9 +22,12 @@ def summed_cross_entropy(
     logits: Iterable[Tensor], targets: Tensor, weights: Tensor | None
 ) -> Tensor:
     """The sum over members of the weighted mean cross-entropy, so each learns as if alone."""
-    each = [F.cross_entropy(at_least_float32(own), targets, reduction="none") for own in logits]
-    losses = torch.stack(each).sum(dim=0)
-    return (losses if weights is None else losses * weights).mean()
+    return torch.stack([example_losses(own, targets, weights) for own in logits]).sum(dim=0).mean()
+
+
+def example_losses(logits: Tensor, targets: Tensor, weights: Tensor | None) -> Tensor:
+    losses = F.cross_entropy(at_least_float32(logits), targets, reduction="none")
+    return losses if weights is None else losses * weights
 
 
 def one_gradient(members: nn.ModuleList, backpropagate: Callable[[], Tensor], step: Step) -> Tensor:

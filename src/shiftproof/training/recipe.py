@@ -3,12 +3,17 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import nn
 
 from shiftproof.training.hardware import Hardware
 
-_WARM_UP = 0.2
+# Corners of each curve, as (the part of the run that is done, the share of the peak rate).
+SCHEDULES = {
+    "triangle": ((0, 0), (0.2, 1), (1, 0)),
+    "tenths": ((0, 1), (0.5, 1), (0.5, 0.1), (0.75, 0.1), (0.75, 0.01), (1, 0.01)),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +34,8 @@ class Recipe:
     weight_decay: float
     shift: int
     flip: bool
+    schedule: str = "triangle"
+    nesterov: bool = True
 
     def build_optimizer(self, members: nn.Module, hardware: Hardware) -> torch.optim.Optimizer:
         trained = [parameter for parameter in members.parameters() if parameter.requires_grad]
@@ -41,9 +48,8 @@ class Recipe:
             return torch.optim.AdamW(groups, self.lr, fused=fused)
         # Fused SGD leaves its momentum uninitialised if loss scaling skips the first step.
         fused = fused and hardware.precision != "float16"
-        return torch.optim.SGD(groups, self.lr, momentum=0.9, nesterov=True, fused=fused)
+        return torch.optim.SGD(groups, self.lr, momentum=0.9, nesterov=self.nesterov, fused=fused)
 
     def rate_at(self, step: int, total: int) -> float:
-        """A straight rise over the first fifth of the steps, then a straight fall to zero."""
-        done = (step + 0.5) / total
-        return self.lr * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+        done, shares = zip(*SCHEDULES[self.schedule], strict=True)
+        return self.lr * float(np.interp((step + 0.5) / total, done, shares))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sized
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from shiftproof.core.seeds import global_seed
 from shiftproof.data.appearance import as_viewed, viewed_shape
 from shiftproof.data.decoding import UnreadableImageError
 from shiftproof.data.readers.arrays import ArrayPictures, array_pictures
-from shiftproof.data.readers.columns import label_column
+from shiftproof.data.readers.columns import column, label_column
 from shiftproof.data.readers.listing import Listing, Shape
 
 
@@ -64,7 +64,9 @@ def list_dataset(dataset: Dataset[Any], labelled: bool) -> Listing:
         classes = _class_names(dataset)
         names_array = None if classes is None else np.array(classes)
         labels = label_column(np.stack(values), names_array, len(names), origin)
-    return Listing(origin, DatasetPictures(dataset, names, shapes), names, labels)
+    found = _groups(dataset)
+    groups = None if found is None else column(found, len(names), f"{origin}: `.groups`")
+    return Listing(origin, DatasetPictures(dataset, names, shapes), names, labels, groups)
 
 
 def _item(dataset: Dataset[Any], index: int, name: str) -> tuple[Any, Any]:
@@ -99,6 +101,25 @@ def _numpy(value: object) -> NDArray[Any]:
     if isinstance(value, Tensor):
         return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
     return np.asarray(value)
+
+
+def _groups(dataset: Dataset[Any]) -> NDArray[Any] | None:
+    """`.groups`, one for each item, also from inside what `random_split` and `+` return."""
+    if (groups := getattr(dataset, "groups", None)) is not None and not callable(groups):
+        return _numpy(groups)
+    if isinstance(dataset, Subset):
+        whole = _groups(dataset.dataset)
+        if whole is None or whole.shape[:1] != (len(cast(Sized, dataset.dataset)),):
+            return whole  # One of the wrong shape is refused as it is.
+        return whole[_numpy(dataset.indices)]
+    if isinstance(dataset, ConcatDataset):
+        parts = [part for each in dataset.datasets if (part := _groups(each)) is not None]
+        if 0 < len(parts) < len(dataset.datasets):
+            raise InputError(
+                "ConcatDataset: only some of its parts have `.groups`. Give them to every part."
+            )
+        return np.concatenate([part.ravel() for part in parts]) if parts else None
+    return None
 
 
 def _class_names(dataset: Dataset[Any]) -> list[str] | None:

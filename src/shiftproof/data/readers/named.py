@@ -1,7 +1,8 @@
-"""Public data sets by name, through torchvision."""
+"""Public data sets by name: through torchvision, or as they are published."""
 
 import io
 import os
+from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
@@ -15,13 +16,16 @@ from shiftproof.data.readers.arrays import array_pictures
 from shiftproof.data.readers.columns import label_column
 from shiftproof.data.readers.idx import find_idx_files, read_idx
 from shiftproof.data.readers.listing import Listing, Parts
+from shiftproof.data.readers.published import PUBLISHED
 
 TORCHVISION_CLASSES = {
     "cifar10": "CIFAR10",
     "cifar100": "CIFAR100",
     "mnist": "MNIST",
     "fashion-mnist": "FashionMNIST",
+    "stl10": "STL10",
 }
+NAMES = (*TORCHVISION_CLASSES, *PUBLISHED)
 # These two are published under the same file names. Their first labels tell them apart.
 _FIRST_LABELS = {
     "mnist": ([5, 0, 4, 1, 9, 2, 1, 3], [7, 2, 1, 0, 4, 1, 4, 9]),
@@ -32,7 +36,7 @@ _FIRST_LABELS = {
 def known_name(text: str) -> str | None:
     """Our spelling of a name such as "CIFAR-10" or "fashion_mnist", or None."""
     plain = text.lower().replace("-", "").replace("_", "")
-    return next((name for name in TORCHVISION_CLASSES if name.replace("-", "") == plain), None)
+    return next((name for name in NAMES if name.replace("-", "") == plain), None)
 
 
 def default_root() -> Path:
@@ -41,6 +45,8 @@ def default_root() -> Path:
 
 def named_parts(name: str, root: Path | None, labelled: bool) -> Parts:
     folder = default_root() if root is None else Path(root).expanduser()
+    if name in PUBLISHED:
+        return PUBLISHED[name].parts(name, folder, labelled)
     return {split: partial(_list, name, split, folder, labelled) for split in ("train", "test")}
 
 
@@ -53,9 +59,11 @@ def _list(name: str, split: str, root: Path, labelled: bool) -> Listing:
         (pixels, targets), classes = map(read_idx, files), kind.classes
         _refuse_look_alike(name, targets, root)
     else:
-        dataset = _load_or_download(kind, name, root, train)
-        pixels, targets = np.asarray(dataset.data), np.asarray(dataset.targets)
-        classes = dataset.classes
+        is_stl = name == "stl10"  # Its class has other names for the same things.
+        part = {"split": split} if is_stl else {"train": train}
+        dataset = _load_or_download(partial(kind, str(root), **part), name, root)
+        pixels, classes = np.asarray(dataset.data), dataset.classes
+        targets = np.asarray(dataset.labels if is_stl else dataset.targets)
     if name == "mnist":
         classes = range(10)  # torchvision's "0 - zero" would match no other set of digits.
     origin = f"{name}/{split}"
@@ -64,13 +72,13 @@ def _list(name: str, split: str, root: Path, labelled: bool) -> Listing:
     return Listing(origin, pictures, tuple(f"{origin}[{i}]" for i in range(len(pixels))), labels)
 
 
-def _load_or_download(kind: Any, name: str, root: Path, train: bool) -> Any:
+def _load_or_download(load: Callable[..., Any], name: str, root: Path) -> Any:
     try:
         # Standard output is for results. The download's progress bar goes to standard error.
         with redirect_stdout(io.StringIO()):
             with suppress(RuntimeError):  # How torchvision says that the files are absent.
-                return kind(str(root), train=train, download=False)
-            return kind(str(root), train=train, download=True)
+                return load(download=False)
+            return load(download=True)
     except Exception as error:  # The network, the archive and the disk each have their own.
         cause = " ".join(str(error).split())
         raise InputError(

@@ -1,0 +1,96 @@
+"""Deep feature reweighting (Kirichenko et al. 2023)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from shiftproof.core.errors import InputError
+from shiftproof.core.seeds import generator
+from shiftproof.data.batches import Examples
+from shiftproof.methods.base import Method, Parts, Run
+from shiftproof.methods.grouping import checked_groups, evening_factors, require_groups
+from shiftproof.models.heads import last_layer
+from shiftproof.models.linear import fit_linear
+
+__all__ = ["refit_last_layer"]
+
+_KEPT_FOR_TEMPERATURE = 4  # One validation image in this many.
+
+
+@torch.no_grad()
+def refit_last_layer(
+    layer: nn.Linear | nn.Conv2d, features: Tensor, labels: Tensor, groups: Tensor
+) -> None:
+    """Fit `layer` again, in place, by logistic regression in which every group counts alike.
+
+    Args:
+        layer: The network's last, with a bias. It may be a 1 × 1 convolution.
+        features: (N, D): its inputs, for examples that the network was not trained on.
+        labels: (N,) class indices, with every class among them.
+        groups: (N,) group numbers.
+    """
+    classes, size = len(layer.weight), layer.weight[0].numel()
+    labels = torch.as_tensor(labels)
+    if layer.bias is None or labels.ndim != 1 or features.shape != (len(labels), size):
+        raise InputError(
+            f"Give a layer with a bias, features (N, {size}) and labels (N,); got shapes "
+            f"{tuple(features.shape)} and {tuple(labels.shape)}."
+        )
+    if labels.unique().tolist() != list(range(classes)):
+        raise InputError(f"The labels must hold every class from 0 to {classes - 1}, and no other.")
+    weights = evening_factors(checked_groups(groups, features))
+    weight, bias = fit_linear(features, labels.long(), weights)
+    layer.weight.copy_(weight.view_as(layer.weight))
+    layer.bias.copy_(bias)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DFR(Method):
+    name = "dfr"
+    summary = "Fits the last layer again on validation images, with every group counting alike."
+
+    def parts(self, run: Run) -> Parts:
+        validation = run.validation
+        require_groups(self.name, validation, "validation")
+        spent = _most_of_each_group(validation)
+        if len(validation.labels[spent].unique()) < validation.classes or spent.all():
+            raise InputError(
+                f"dfr learns from the validation images, and these {len(validation)} are too few: "
+                "it needs some of every class, and some left over for the temperature. Add images."
+            )
+        example = run.inputs(torch.arange(1))
+
+        def check(network: nn.Module, member: int) -> nn.Module:
+            _classifying_layer(network, example)
+            return network
+
+        def finish(members: nn.ModuleList) -> None:
+            for member in members:
+                _, features = run.outputs(member, validation, features=True)
+                assert features is not None
+                chosen = (part[spent] for part in (features, validation.labels, validation.groups))
+                refit_last_layer(_classifying_layer(member, example), *chosen)
+
+        return Parts(wrap=check, finish=finish, spent=spent)
+
+
+def _most_of_each_group(validation: Examples) -> Tensor:
+    """(N,) bool. A temperature fitted on the layer's own examples would be too sure."""
+    cells = validation.groups * validation.classes + validation.labels
+    spent = torch.ones(len(cells), dtype=torch.bool)
+    shuffle = torch.randperm(len(cells), generator=generator(0, "last layer"))
+    for cell in cells.unique():
+        inside = shuffle[cells[shuffle] == cell]
+        spent[inside[1::_KEPT_FOR_TEMPERATURE]] = False
+    return spent
+
+
+def _classifying_layer(network: nn.Module, example: Tensor) -> nn.Linear | nn.Conv2d:
+    layer, is_output = last_layer(network, example)
+    if not is_output or layer.bias is None:
+        raise InputError(
+            "dfr needs a network whose output is that of one linear layer with a bias. Choose "
+            "another --model; with anchor, drop predict=mean."
+        )
+    return layer

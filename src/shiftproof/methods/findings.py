@@ -1,0 +1,37 @@
+"""What a method learns about the training data, for the report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from shiftproof.training.loop import Effort
+
+__all__: list[str] = []
+
+
+@dataclass(frozen=True, eq=False)
+class Pace:
+    """Which of the N training images a network learns early, and which late.
+
+    Attributes:
+        epoch: When they were told apart.
+        logits: (N, K) the network's outputs then.
+        slow: (N,) bool.
+        stressed: (N,) bool: those that training then counts more.
+        unsplit: Why a class was left as it is, by its index.
+    """
+
+    epoch: int
+    logits: Tensor
+    slow: Tensor
+    stressed: Tensor
+    unsplit: Mapping[int, str]
+
+
+@dataclass
+class Findings:
+    """One run's. `probes` holds each short fit that it needed, even if another run made it."""
+
+    probes: dict[object, Effort] = field(default_factory=dict)
+    pace: Pace | None = None

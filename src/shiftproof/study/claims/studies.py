@@ -1,0 +1,120 @@
+"""An experiment that is a few comparisons, and one table of their methods."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from shiftproof.data.sources import check_present
+from shiftproof.methods.spec import parse_specs
+from shiftproof.report import wording
+from shiftproof.report.charts import MUTED, house_style
+from shiftproof.study.claims.claim import Evidence, Workplace
+from shiftproof.study.comparison import Comparison
+from shiftproof.study.settings import SetOptions, TrainingOptions
+from shiftproof.study.verdict import Criteria
+
+Row = dict[str, Any]
+
+_COLUMNS = {"accuracy": "Accuracy", "worst_group_accuracy": "Worst group"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """`name` is its folder. Claims that give the same name and settings share its runs."""
+
+    name: str
+    data: str
+    methods: Sequence[str]
+    training: TrainingOptions
+    test: str | None = None
+    goal: str = "test"
+    seeds: int = 3
+    recipe: Mapping[str, Any] = field(default_factory=dict)
+
+    def rows(self, place: Workplace) -> list[Row]:
+        comparison = Comparison(
+            data=self.data,
+            specs=parse_specs(self.methods),
+            seeds=self.seeds,
+            training=replace(self.training, device=place.device),
+            sets=SetOptions(test=self.test, corruptions="none"),
+            criteria=Criteria(goal=self.goal, max_clean_loss=1),
+            data_root=place.data_root,
+            recipe=self.recipe,
+            repeat_with=place.command,
+        )
+        results = comparison.run(place.studies / self.name, place.progress)
+        return [self._row(results, method) for method in self.methods]
+
+    def _row(self, results: Mapping[str, Any], method: str) -> Row:
+        """A method whose runs all failed keeps its row, with no figures."""
+
+        def entry(among: Sequence[Row]) -> Row:
+            return next((each for each in among if each["method"] == method), {})
+
+        summary, standing = entry(results["methods"]), entry(results["verdict"]["methods"])
+        test = summary.get("sets", {}).get("test", {})
+        steps = [run["steps"] for run in results["runs"] if run["method"] == method]
+        return {
+            "study": self.name,
+            "method": method,
+            "seeds": summary.get("seeds", 0),
+            "score": results["verdict"]["score_description"],
+            **{key: test[key] for key in _COLUMNS if key in test},
+            **{key: standing.get(key) for key in ("gain", "low", "high", "status", "cost")},
+            "steps": fmean(steps) if steps else None,
+        }
+
+
+@dataclass(frozen=True)
+class Studies:
+    studies: Sequence[Study]
+    expected_time: str
+
+    def run(self, place: Workplace) -> Evidence:
+        for study in self.studies:  # The last study's data must not be missed after hours.
+            for data in filter(None, (study.data, study.test)):
+                check_present(data, place.data_root)
+        by_study = [study.rows(place) for study in self.studies]
+        rows = [row for own in by_study for row in own]
+        keys = [key for key in _COLUMNS if any(key in row for row in rows)]
+        header = ["Study", "Method", *map(_COLUMNS.__getitem__, keys), "Gain", "Time", "Steps"]
+        return Evidence(header, [_cells(row, keys) for row in rows], rows, _plot(by_study))
+
+
+def _cells(row: Row, keys: Sequence[str]) -> list[str]:
+    def spread(figure: Mapping[str, float | None] | None) -> str:
+        known = [value for value in (figure or {}).values() if value is not None]
+        return " ± ".join(map(wording.points, known)) or wording.UNKNOWN
+
+    gain = wording.signed(row["gain"])
+    if row["low"] is not None:
+        gain += f" ({wording.signed(row['low'])} to {wording.signed(row['high'])})"
+    costs = [wording.times(row["cost"]), wording.number(row["steps"])]
+    return [row["study"], row["method"], *(spread(row.get(key)) for key in keys), gain, *costs]
+
+
+def _plot(by_study: Sequence[Sequence[Row]]) -> Figure:
+    """Each method's gain over the baseline, with its interval."""
+    heights = [len(rows) + 2 for rows in by_study]
+    with house_style():
+        figure = Figure(figsize=(7.5, 0.3 * sum(heights) + 0.5), layout="constrained")
+        panels = figure.subplots(len(by_study), squeeze=False, height_ratios=heights)[:, 0]
+        for axes, rows in zip(panels, by_study, strict=True):
+            axes.axvline(0, color=MUTED, linewidth=1)
+            for position, row in enumerate(rows):
+                if row["low"] is not None:
+                    axes.hlines(position, 100 * row["low"], 100 * row["high"], color="#0072b2")
+                axes.plot(
+                    100 * (row["gain"] or 0), position, "o" * bool(row["seeds"]), color="#0072b2"
+                )
+            axes.set_yticks(range(len(rows)), [row["method"] for row in rows])
+            axes.set(
+                ylim=(len(rows) - 0.5, -0.5),
+                title=rows[0]["study"],
+                xlabel=f"Gain in {rows[0]['score']} (points)",
+            )
+    return figure

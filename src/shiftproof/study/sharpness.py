@@ -1,0 +1,78 @@
+"""The sharpness of a study's saved models, measured on request."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from shiftproof.core.errors import warn
+from shiftproof.data.image_set import ImageSet
+from shiftproof.data.splits import stratified_part
+from shiftproof.evaluation.logits import batch_size
+from shiftproof.evaluation.sharpness import Landscape
+from shiftproof.models import saved
+from shiftproof.models.architectures import Builder
+from shiftproof.models.classifier import Classifier
+from shiftproof.study.folder import RunFolder
+from shiftproof.study.progress import Progress
+from shiftproof.training.hardware import lacks_derivative
+
+_IMAGES = 500
+_EIGENVALUES = 5
+_DIRECTIONS = 3
+_DISTANCES = [step / 20 for step in range(-6, 7)]
+# About 30 Hessian products at 12 forward passes each, and the slices.
+FORWARD_PASSES = _IMAGES * (30 * 12 + _DIRECTIONS * len(_DISTANCES))
+
+
+def measure_sharpness(
+    runs: Sequence[RunFolder],
+    images: ImageSet,
+    source: str,
+    *,
+    device: torch.device,
+    builder: Builder | None,
+    progress: Progress,
+    seconds: float,
+) -> None:
+    """Measure the `runs` that lack it on a fixed part of `images`, the `source` images."""
+    part = images.subset(stratified_part(images, _IMAGES, "sharpness"))
+    where = {"source": source, "images": len(part), "fingerprint": part.fingerprint()}
+    with progress.task("Measuring sharpness", len(runs), seconds) as advance:
+        for run in runs:
+            if not where.items() <= (run.read_note("sharpness") or {}).items():
+                model = saved.load_as_trained(run.model, builder).place(device)
+                run.write_note("sharpness", where | _figures(_landscape(model, part, device)))
+            advance(1)
+
+
+@torch.no_grad()
+def _landscape(model: Classifier, images: ImageSet, device: torch.device) -> Landscape:
+    """The first member's. Each member has a loss of its own, and they are alike but for chance."""
+    assert images.labels is not None
+    size = batch_size(model)
+    batches = [
+        (model.network_inputs(pixels.to(device)), labels.to(device))
+        for pixels, labels in zip(images.images.split(size), images.labels.split(size), strict=True)
+    ]
+    return Landscape(model.members[0], batches)
+
+
+def _figures(landscape: Landscape) -> dict[str, Any]:
+    try:
+        eigenvalues = landscape.top_eigenvalues(_EIGENVALUES)
+    except RuntimeError as error:
+        if not lacks_derivative(error):
+            raise
+        warn(f"This network's λmax cannot be measured, because PyTorch's {error}.")
+        eigenvalues = []
+    has_ratio = len(eigenvalues) == _EIGENVALUES and eigenvalues[-1] > 0
+    slices = [landscape.loss_slice(_DISTANCES, seed) for seed in range(_DIRECTIONS)]
+    return {
+        "lambda_max": eigenvalues[0] if eigenvalues else None,
+        "ratio": eigenvalues[0] / eigenvalues[-1] if has_ratio else None,
+        "eigenvalues": eigenvalues,
+        "distances": _DISTANCES,
+        "slices": [[loss if math.isfinite(loss) else None for loss in one] for one in slices],
+    }

@@ -1,0 +1,185 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torchvision
+import toys
+from PIL import Image
+
+import shiftproof
+from shiftproof import InputError
+from shiftproof.data.geometry import Geometry
+from shiftproof.data.readers import named
+from shiftproof.data.sources import open_data
+from shiftproof.methods.spec import parse_specs
+from shiftproof.study import reproduce, schedule
+from shiftproof.study.claims.studies import Studies
+from shiftproof.study.claims.useful_toy import Toy
+
+EXPERIMENTS = {
+    (claim.name, scale): experiment
+    for claim in reproduce.CLAIMS.values()
+    for scale, experiment in (("small", claim.small), ("paper", claim.paper))
+    if isinstance(experiment, Studies)
+}
+pytestmark = pytest.mark.filterwarnings("ignore::shiftproof.InputWarning")
+
+
+def save(path, image):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(image).save(path, "PNG")
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    """A few generated images in each published layout."""
+    root = tmp_path_factory.mktemp("root")
+    toys.write_npz(root / "cifar10n-train.npz", 200)
+    for seed, split in enumerate(("train", "valid", "test")):
+        toys.write_folders(root / "cinic10" / split, 45, seed)
+
+    tiny, lines = root / "tiny-imagenet-200", []
+    for index, (image, label) in enumerate(zip(*toys.coloured(60), strict=True)):
+        if index < 48:
+            save(tiny / f"train/n0{label}/images/n0{label}_{index}.JPEG", image)
+            (tiny / f"train/n0{label}/n0{label}_boxes.txt").write_text("0\t0\t7\t7\n")
+        else:
+            save(tiny / f"val/images/val_{index}.JPEG", image)
+            lines.append(f"val_{index}.JPEG\tn0{label}\t0\t0\t7\t7\n")
+    (tiny / "val/val_annotations.txt").write_text("".join(reversed(lines)))
+
+    lines = ["img_id,img_filename,y,split,place,place_filename\n"]
+    for index, image in enumerate(toys.coloured(96)[0]):
+        save(root / f"waterbirds/001.Gull/{index}.jpg", image)
+        lines.append(
+            f"{index},001.Gull/{index}.jpg,{index % 2},{index // 32},{index // 2 % 2},/o\n"
+        )
+    (root / "waterbirds/metadata.csv").write_text("".join(lines))
+
+    (root / "stl10_binary").mkdir()
+    (root / "stl10_binary/class_names.txt").write_text("\n".join(toys.CLASSES))
+    for seed, split in enumerate(("train", "test")):
+        x, y = toys.coloured(45, seed, size=96)
+        x.transpose(0, 3, 2, 1).tofile(root / f"stl10_binary/{split}_X.bin")
+        (y + 1).astype(np.uint8).tofile(root / f"stl10_binary/{split}_y.bin")
+    return root
+
+
+@pytest.fixture(autouse=True)
+def _no_downloads(monkeypatch):
+    class Cifar:
+        def __init__(self, root, train, download):
+            self.data, self.targets = toys.coloured(200 if train else 30, seed=2 + train)
+            self.classes = toys.CLASSES
+
+    monkeypatch.setattr(torchvision.datasets, "CIFAR10", Cifar)
+    monkeypatch.setattr(torchvision.datasets, "CIFAR100", Cifar)
+    monkeypatch.setattr(torchvision.datasets.STL10, "_check_integrity", lambda self: True)
+
+
+def shrunk(study, methods=None):
+    """The declared data, alteration and recipe, for two steps of a tiny network."""
+    training = replace(
+        study.training,
+        model=toys.tiny_cnn,
+        pretrained=False,
+        size=8,
+        epochs=1,
+        batch_size=16,
+        limit=32,
+    )
+    methods = methods or [m for m in study.methods if "epoch" not in m and "+" not in m]
+    return replace(study, training=training, seeds=1, methods=methods)
+
+
+def run(monkeypatch, name, scale, experiment, **options):
+    claim = replace(reproduce.CLAIMS[name], **{scale: experiment})
+    monkeypatch.setitem(reproduce.CLAIMS, name, claim)
+    return shiftproof.reproduce(name, scale=scale, device="cpu", progress=False, **options)
+
+
+@pytest.mark.parametrize(("name", "scale"), EXPERIMENTS)
+def test_every_experiment_runs_on_files_in_its_layout(name, scale, root, tmp_path, monkeypatch):
+    declared = EXPERIMENTS[name, scale].studies
+    for study in declared:
+        parse_specs(study.methods)
+    many = len(declared) > 3
+    studies = [shrunk(study, study.methods[:2] if many else None) for study in declared]
+    result = run(monkeypatch, name, scale, Studies(studies, "1 s"), out=tmp_path, data_root=root)
+    expected = [(study.name, method) for study in studies for method in study.methods]
+    assert [(row["study"], row["method"]) for row in result["figures"]] == expected
+    assert all(row["seeds"] == 1 for row in result["figures"])
+    folder = tmp_path / f"{name}-{scale}"
+    assert Image.open(folder / "plot.png").width > 500
+    assert len((folder / "table.md").read_text().splitlines()) == len(expected) + 2
+
+
+def test_a_second_call_trains_nothing_and_the_table_is_the_studys(root, tmp_path, monkeypatch):
+    study = replace(
+        shrunk(EXPERIMENTS["useful-groups", "small"].studies[0], ["erm", "dfr"]), seeds=3
+    )
+    arguments = (monkeypatch, "useful-groups", "small", Studies([study], "1 s"))
+    first = run(*arguments, out=tmp_path, data_root=root)
+    monkeypatch.setattr(schedule, "train_run", None)
+    assert run(*arguments, out=tmp_path, data_root=root) == first
+    results = json.loads((tmp_path / "studies" / study.name / "results.json").read_text())
+    worst = [r["sets"]["test"]["worst_group_accuracy"] for r in results["runs"]]
+    assert first["figures"][1]["gain"] == pytest.approx(np.mean(worst[3:]) - np.mean(worst[:3]))
+    assert (
+        first["table"][2][3]
+        == f"{100 * np.mean(worst[3:]):.1f} ± {100 * np.std(worst[3:], ddof=1):.1f}"
+    )
+    assert results["command"].startswith("shiftproof reproduce useful-groups --scale small")
+
+
+def test_the_toy_needs_no_data(tmp_path, monkeypatch):
+    monkeypatch.setattr("shiftproof.methods.useful.toy.STEPS", 120)
+    result = run(monkeypatch, "useful-toy", "small", Toy(2, "1 s"), out=tmp_path)
+    assert [row["recall"]["mean"] >= 0.95 for row in result["figures"]] == [True] * 4
+
+
+def test_missing_data_is_named_before_anything_trains(tmp_path, monkeypatch):
+    studies = [shrunk(study) for study in reversed(EXPERIMENTS["useful-limits", "small"].studies)]
+    with pytest.raises(InputError, match=r"cifar10n-train.npz does not exist.*random_label1"):
+        run(
+            monkeypatch,
+            "useful-limits",
+            "small",
+            Studies(studies, ""),
+            out=tmp_path,
+            data_root=tmp_path,
+        )
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "scale", "message"),
+    [
+        ("useful-toys", "small", "did you mean 'useful-toy'"),
+        ("useful-toy", "large", "small, paper"),
+        ("useful-limits", "paper", "no such scale"),
+    ],
+)
+def test_unknown_claims_and_scales_are_refused(name, scale, message):
+    with pytest.raises(InputError, match=message):
+        shiftproof.reproduce(name, scale=scale)
+
+
+@pytest.mark.parametrize("name", ["stl10", "cinic10", "tiny-imagenet"])
+def test_published_layouts_keep_images_with_their_labels(name, root):
+    assert name in named.NAMES
+    for source in open_data(name, root=root).values():
+        read = source.read(Geometry(3, 8, 8))
+        strongest = read.images.float().mean(dim=(2, 3)).argmax(dim=1)
+        assert (2 - strongest).tolist() == read.labels.tolist()
+
+
+def test_waterbirds_has_its_four_groups_and_a_broken_table_is_named(root, tmp_path):
+    test = open_data("waterbirds", root=root)["test"].read(Geometry(3, 8, 8))
+    assert test.names[1] == "001.Gull/65.jpg"
+    assert test.group_names[test.groups[1]] == "waterbird on land"
+    (tmp_path / "waterbirds").mkdir()
+    (tmp_path / "waterbirds/metadata.csv").write_text("file;label\n1.jpg;0\n")
+    with pytest.raises(InputError, match=r"metadata.csv: is missing, or not as published"):
+        open_data("waterbirds", root=tmp_path)

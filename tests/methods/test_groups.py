@@ -8,7 +8,7 @@ import toys
 from sklearn.linear_model import LogisticRegression
 from torch import nn
 
-from shiftproof import InputError
+from shiftproof import InputError, InputWarning
 from shiftproof.core.batch import Step
 from shiftproof.methods.balance import Balance, balanced_weights
 from shiftproof.methods.dfr import refit_last_layer
@@ -112,6 +112,14 @@ def test_the_linear_layer_undoes_its_standardisation(classes, monkeypatch):
     theirs = LogisticRegression(C=1e6, tol=1e-9, max_iter=5000).fit(features, labels, weights)
     ours = F.linear(features, *linear.fit_linear(features, labels, weights)).softmax(1)
     assert ours.numpy() == pytest.approx(theirs.predict_proba(features), abs=5e-3)
+
+
+def test_dfr_says_when_a_group_is_missing_from_validation():
+    run = toys.run()
+    run.examples.groups[:] = torch.arange(96) % 3
+    run.validation.groups[:] = torch.arange(30) % 2
+    with pytest.warns(InputWarning, match="1 of the 3 groups"):
+        parse_spec("dfr").methods[0].parts(run)
 
 
 @pytest.mark.parametrize("grouped", ["groupdro", "irm", "eiil"])

@@ -13,6 +13,7 @@ from shiftproof.data.batches import repeats
 from shiftproof.methods.probing import Probed, has_flattened
 from shiftproof.methods.spec import parse_spec
 from shiftproof.methods.useful import RepeatSampler, slow_examples, useful_weights
+from shiftproof.methods.useful.guard import doubtful
 from shiftproof.methods.useful.toy import RHO, fit_toy
 from shiftproof.training.loop import Effort
 
@@ -52,6 +53,18 @@ def test_the_guard_leaves_out_wrong_labels():
     logits = early_logits(wrong=True)
     assert slow_examples(logits, LABELS, guard=False).tolist() == list(range(90))
     assert slow_examples(logits, LABELS).tolist() == list(range(15, 90))
+
+
+def test_the_guard_knows_two_classes_and_spares_a_rare_one():
+    two = torch.tensor([[0.2, 0.8], [0.4, 0.6], [0.8, 0.2], [0.1, 0.9]]).log()
+    assert doubtful(two, torch.tensor([0, 0, 1, 1])).tolist() == [True, False, True, False]
+    rare = torch.tensor([[0.95, 0.05]]).log().expand(100, 2)
+    assert not doubtful(rare, (torch.arange(100) < 2).long()).any()
+
+
+def test_a_class_that_is_learnt_throughout_has_no_slow_examples():
+    with pytest.warns(InputWarning, match="no clear split"):
+        assert len(slow_examples(F.one_hot(LABELS) * (8 + torch.randn(300, 1)), LABELS)) == 0
 
 
 def test_tiny_classes_and_those_with_no_split_are_left_and_named():

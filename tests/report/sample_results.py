@@ -37,6 +37,11 @@ def sample_results(
             return {"n": 500, "auroc": rng.uniform(0.7, 0.9), "fpr95": rng.uniform(0.5, 0.8)}
         skill = 0.88 if name == "test" else 0.6 + effect
         measured = _labelled(rng, skill, len(classes), name.startswith("shift/"), picture)
+        measured["worst_group_accuracy"] = skill - 0.3
+        measured["per_group"] = [
+            {"name": group, "n": 60, "accuracy": skill - 0.3 / rank}
+            for rank, group in enumerate(classes, start=1)
+        ]
         if name == "corrupted":
             del measured["mistakes"]
             measured["cells"] = {
@@ -65,6 +70,7 @@ def sample_results(
                 }
                 for epoch in range(1, 13)
             ],
+            "sharpness": _sharpness(50 / (1 + index) + seed),
             "sets": {name: measure(name, EFFECTS[index][0]) for name in sets},
         }
         for index, method in enumerate(methods)
@@ -82,6 +88,7 @@ def sample_results(
         "setup": _setup(side, corruptions if corrupted else None, severities),
         "methods": [_summary(method, EFFECTS[i][1], runs) for i, method in enumerate(methods)],
         "runs": runs,
+        "pace": _pace(methods[-1], classes, picture),
         "failed_runs": [],
         "missing_controls": [{"method": m, "control": "erm:epochs=28"} for m in methods[2:3]],
         "warnings": ["photos/cat: 2 images are also in the test set."],
@@ -105,10 +112,11 @@ def sample_results(
 
 def sample_evaluation(folder, **options):
     results = sample_results(folder, methods=["erm"], seeds=1, **options)
-    results.update(kind="evaluation", verdict=None)
+    results.update(kind="evaluation", verdict=None, pace=None)
     results["setup"].update(data=None, precision=None, recipe=None, splits=None)
     results["methods"][0]["total_seconds"] = None
     results["runs"][0]["history"] = []
+    results["runs"][0]["sharpness"] = None
     results["recommendation"]["reason"] = "Accuracy falls from 88% to 60% under shift."
     return results
 
@@ -152,6 +160,28 @@ def _labelled(rng, skill, classes, lacks_last, picture):
             }
             for index in np.argsort(-confidence * ~right)[:12]
         ],
+    }
+
+
+def _sharpness(top):
+    distances = [-0.2, 0, 0.2]
+    slices = [[0.1 + top * distance**2 for distance in distances]]
+    where = {"source": "training", "images": 500}
+    return where | {"lambda_max": top, "ratio": None, "distances": distances, "slices": slices}
+
+
+def _pace(method, classes, picture):
+    pictures = {"fast_pictures": [picture] * 6, "slow_pictures": [picture] * 6}
+    row = {"n": 480, "fast": 360, "slow": 120, "stressed": 100, "unsplit": None, **pictures}
+    suspect = {"path": "a.png", "suggested": classes[0], "suggested_probability": 0.9}
+    return {
+        "method": method,
+        "seed": 0,
+        "epoch": 1,
+        "file": "wrong-labels.csv",
+        "classes": [row] * 2 + [row | {key: [] for key in pictures}] * (len(classes) - 2),
+        "wrong_labels": 40,
+        "suspects": [suspect | {"label": label, "picture": picture} for label in classes[-3:]],
     }
 
 
@@ -205,7 +235,7 @@ def _summary(method, cost, runs):
         "sets": {
             name: {
                 metric: over_seeds(name, metric)
-                for metric in ("accuracy", "nll", "ece", "auroc", "fpr95")
+                for metric in ("accuracy", "worst_group_accuracy", "nll", "ece", "auroc", "fpr95")
                 if metric in measured
             }
             for name, measured in own[0].items()

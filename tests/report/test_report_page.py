@@ -37,13 +37,17 @@ def small(folder, **options):
 @pytest.mark.parametrize(
     ("sample", "options", "absent"),
     [
-        (sample_evaluation, {}, {"gains", "curves"}),
+        (sample_evaluation, {}, {"gains", "curves", "pace", "sharpness"}),
         (
             sample_evaluation,
             {"sets": ["anomaly/other"]},
             set(EVERY_SECTION) - {"verdict", "breakdown", "setup"},
         ),
-        (sample_evaluation, {"sets": ["corrupted"]}, {"gains", "curves", "mistakes"}),
+        (
+            sample_evaluation,
+            {"sets": ["corrupted"]},
+            {"gains", "curves", "mistakes", "pace", "sharpness"},
+        ),
         (small, {"sets": ["shift/night"], "classes": ["cat", "dog"]}, {"corruptions"}),
         (small, {"methods": ["erm"]}, {"gains", "corruptions"}),
     ],

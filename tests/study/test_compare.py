@@ -136,6 +136,7 @@ def test_a_report_comes_from_results_json_alone(study, tmp_path):
         shiftproof.write_report(tmp_path, goal="test")
 
 
+@pytest.mark.filterwarnings("ignore::shiftproof.InputWarning")
 def test_every_method_learns_alone_and_all_joined(tmp_path):
     grouped = ("groupdro", "irm", "eiil")
     methods = [

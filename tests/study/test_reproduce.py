@@ -104,11 +104,17 @@ def test_every_experiment_runs_on_files_in_its_layout(name, scale, root, tmp_pat
     declared = EXPERIMENTS[name, scale].studies
     for study in declared:
         parse_specs(study.methods)
-    many = len(declared) > 3
-    studies = [shrunk(study, study.methods[:2] if many else None) for study in declared]
+        assert {method for pair in study.pairs for method in pair} <= set(study.methods)
+    few = ["erm", "useful"] if len(declared) > 3 else None
+    studies = [shrunk(study, few) for study in declared]
     result = run(monkeypatch, name, scale, Studies(studies, "1 s"), out=tmp_path, data_root=root)
-    expected = [(study.name, method) for study in studies for method in study.methods]
-    assert [(row["study"], row["method"]) for row in result["figures"]] == expected
+    expected = [
+        (study.name, *pair)
+        for study in studies
+        for pair in [*((method, "erm") for method in study.methods), *study.pairs]
+        if set(pair) <= set(study.methods)
+    ]
+    assert [(row["study"], row["method"], row["against"]) for row in result["figures"]] == expected
     assert all(row["seeds"] == 1 for row in result["figures"])
     folder = tmp_path / f"{name}-{scale}"
     assert Image.open(folder / "plot.png").width > 500
@@ -117,7 +123,9 @@ def test_every_experiment_runs_on_files_in_its_layout(name, scale, root, tmp_pat
 
 def test_a_second_call_trains_nothing_and_the_table_is_the_studys(root, tmp_path, monkeypatch):
     study = replace(
-        shrunk(EXPERIMENTS["useful-groups", "small"].studies[0], ["erm", "dfr"]), seeds=3
+        shrunk(EXPERIMENTS["useful-groups", "small"].studies[0], ["erm", "dfr"]),
+        seeds=3,
+        pairs=[("erm", "dfr")],
     )
     arguments = (monkeypatch, "useful-groups", "small", Studies([study], "1 s"))
     first = run(*arguments, out=tmp_path, data_root=root)
@@ -130,6 +138,7 @@ def test_a_second_call_trains_nothing_and_the_table_is_the_studys(root, tmp_path
         first["table"][2][3]
         == f"{100 * np.mean(worst[3:]):.1f} ± {100 * np.std(worst[3:], ddof=1):.1f}"
     )
+    assert first["figures"][2]["high"] == pytest.approx(-first["figures"][1]["low"])
     assert results["command"].startswith("shiftproof reproduce useful-groups --scale small")
 
 

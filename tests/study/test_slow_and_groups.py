@@ -14,7 +14,11 @@ import shiftproof
 from shiftproof import InputError, InputWarning
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.sources import open_data
+from shiftproof.evaluation.sharpness import Landscape
 from shiftproof.methods import probing
+from shiftproof.methods.controls import control_for
+from shiftproof.methods.spec import parse_spec
+from shiftproof.study.pace import opinion
 
 OPTIONS = toys.QUICK | {"seeds": 1, "model": toys.tiny_cnn, "corruptions": "none"}
 CLASSES = ("=blue()", "<b>green", "red")
@@ -66,6 +70,30 @@ def test_the_wrong_labels_are_listed_beside_the_report_as_text(study):
     assert "<b>green" not in page
 
 
+def test_a_model_that_learnt_the_labels_by_heart_has_no_vote():
+    labels, probe = torch.tensor([0, 1]), torch.tensor([[0.9, 0.1], [0.9, 0.1]])
+    torch.testing.assert_close(
+        opinion(probe.log(), 9 * torch.eye(2), labels, unseen_error=0.2), probe
+    )
+    honest = opinion(probe.log(), torch.tensor([[4.0, 1]] * 2).log(), labels, unseen_error=0.5)
+    assert honest[1].tolist() == pytest.approx([6 / 7, 1 / 7])  # Odds of √(9 · 4).
+
+
+def test_the_control_follows_the_probes_length():
+    assert control_for(parse_spec("useful:epoch=10"), 10).text == "erm:epochs=23"
+
+
+def test_sharpness_that_cannot_be_measured_costs_no_other_result(data, tmp_path, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(Landscape, "top_eigenvalues", exhausted)
+    with pytest.warns(InputWarning, match="λmax could not be measured"):
+        results = shiftproof.compare(data, out=tmp_path, methods="erm", sharpness=True, **OPTIONS)
+    assert results["runs"][0]["sharpness"]["lambda_max"] is None
+    assert "out of memory" in (tmp_path / "report.html").read_text()
+
+
 def test_a_list_that_the_user_edited_stays(study):
     out, _ = study
     original = (out / "wrong-labels.csv").read_bytes()
@@ -101,7 +129,7 @@ def test_evaluate_measures_sharpness_on_the_images_that_it_is_given(study, data,
         ][0]["sharpness"]
         for extra in ({}, {"train": data})
     ]
-    assert [each["source"] for each in found] == ["test", "training"]
+    assert [each["source"] for each in found] == ["test", "--train"]
     assert found[1]["lambda_max"] == pytest.approx(run["sharpness"]["lambda_max"], rel=0.3)
     assert found[1]["ratio"] == found[1]["eigenvalues"][0] / found[1]["eigenvalues"][4]
     assert "λmax/λ5" in (tmp_path / "report.html").read_text()
@@ -139,7 +167,7 @@ def test_a_class_that_is_left_alone_is_named_in_the_report(tmp_path):
     ("methods", "message"),
     [
         ("erm,forde+groupdro", "each replaces the objective"),
-        ("erm,anchor:predict=mean+dfr", "drop predict=mean"),
+        ("erm,anchor:predict=mean+dfr", "Drop predict=mean"),
         ("erm,useful:epoch=3", "at most the run's 2 epochs"),
     ],
 )

@@ -178,10 +178,11 @@ class TestGoals:
             (["test", "corrupted"], "balanced", ["corrupted"]),
             (["test", "shift/a", "shift/grouped"], "worst-group", ["shift/grouped"]),
             (["test", "shift/a"], "worst-group", ["test"]),
+            (["test", "corrupted"], "worst-group", ["test"]),
         ],
     )
     def test_sets_that_are_scored(self, names, goal, scored):
-        grouped = ("test", "shift/grouped")
+        grouped = ("test", "corrupted", "shift/grouped")
         sets = {name: truth(2, groups=[0, 1] if name in grouped else None) for name in names}
         result = judged(runs("erm", {name: [[1, 0]] for name in names}), sets=sets, goal=goal)
         assert result["verdict"]["sets"] == scored

@@ -25,9 +25,10 @@ class Landscape:
 
     def top_eigenvalues(self, count: int) -> list[float]:
         """The Hessian's largest, by Lanczos iteration on its products with vectors."""
-        size = sum(weight.numel() for weight in self._weights().values())
-        hessian = LinearOperator((size, size), self._hessian_times, dtype=np.float64)
-        start = torch.randn(size, generator=generator(0, "lanczos")).double().numpy()
+        weights = list(self._weights().values())
+        size = sum(weight.numel() for weight in weights)
+        start = torch.randn(size, generator=generator(0, "lanczos")).to(weights[0].dtype).numpy()
+        hessian = LinearOperator((size, size), self._hessian_times, dtype=start.dtype)
         if not self._hessian_times(start).any():  # A loss of exactly 0; ARPACK would fail.
             return [0.0] * count
         found = eigsh(
@@ -64,7 +65,7 @@ class Landscape:
         return F.cross_entropy(logits, labels, reduction="sum") / count
 
     @torch.enable_grad()
-    def _hessian_times(self, vector: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _hessian_times(self, vector: NDArray[np.floating]) -> NDArray[np.floating]:
         named = self._weights()
         weights = list(named.values())
         along = torch.tensor(vector).flatten().to(weights[0])
@@ -73,7 +74,7 @@ class Landscape:
             with sdpa_kernel(SDPBackend.MATH):  # Fused attention has no second derivative.
                 loss = self._loss(named, *batch)
             product += _gradient(_gradient(loss, weights, create_graph=True) @ along, weights)
-        return product.cpu().double().numpy()
+        return product.cpu().numpy()
 
 
 def _gradient(value: Tensor, weights: list[Tensor], create_graph: bool = False) -> Tensor:

@@ -67,8 +67,10 @@ class Run:
         batches = []
         for indices in torch.arange(len(examples.images)).split(size):
             inputs = self.to_inputs(examples.fetch(indices, self.device))
-            batches.append(logits_and_features(network, inputs) if features else [network(inputs)])
-        logits, *hidden = (torch.cat(column).cpu() for column in zip(*batches, strict=True))
+            found = logits_and_features(network, inputs) if features else [network(inputs)]
+            # Copies, because a transformer's features are a view that keeps all its tokens alive.
+            batches.append([part.to("cpu", copy=True) for part in found])
+        logits, *hidden = (torch.cat(column) for column in zip(*batches, strict=True))
         if not logits.isfinite().all():
             raise DivergenceError("the network's outputs are not finite; try a lower lr")
         return logits, hidden[0] if features else None
@@ -117,8 +119,8 @@ class Method(Named):
         """One member's step, as a multiple of a plain step."""
         return 1.0
 
-    def relative_steps(self) -> float:
-        """The steps to expect, any probe included, as a multiple of a plain run's."""
+    def relative_steps(self, epochs: int) -> float:
+        """The steps to expect, any probe included, as a multiple of those of plain `epochs`."""
         return 1.0
 
     def check_partners(self, partners: Sequence["Method"]) -> None:

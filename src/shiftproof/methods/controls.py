@@ -25,7 +25,7 @@ def control_for(spec: Spec, default_epochs: int) -> Spec | None:
         same = "".join(f":{key}={value}" for key, value in recipe.items() if value)
         return parse_spec(f"{plain.name}:members={plain.members}{frozen}{same}")
     per_step = math.prod(method.work_per_step() for method in spec.methods)
-    epochs = spec.networks * (spec.epochs or default_epochs) * per_step * spec.relative_steps
+    epochs = spec.networks * spec.expected_epochs(default_epochs) * per_step
     if spec.frozen or epochs < _DEAR * default_epochs:
         return None
     return parse_spec(f"{ERM.name}:epochs={round(epochs)}")

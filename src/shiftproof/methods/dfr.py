@@ -1,13 +1,15 @@
 """Deep feature reweighting (Kirichenko et al. 2023)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from shiftproof.core.errors import InputError
+from shiftproof.core.errors import InputError, warn
 from shiftproof.core.seeds import generator
 from shiftproof.data.batches import Examples
+from shiftproof.methods.anchor.method import Anchor
 from shiftproof.methods.base import Method, Parts, Run
 from shiftproof.methods.grouping import checked_groups, evening_factors, require_groups
 from shiftproof.models.heads import last_layer
@@ -15,6 +17,7 @@ from shiftproof.models.linear import fit_linear
 
 __all__ = ["refit_last_layer"]
 
+_FEW = 5
 _KEPT_FOR_TEMPERATURE = 4  # One validation image in this many.
 
 
@@ -50,6 +53,13 @@ class DFR(Method):
     name = "dfr"
     summary = "Fits the last layer again on validation images, with every group counting alike."
 
+    def check_partners(self, partners: Sequence[Method]) -> None:
+        if any(isinstance(other, Anchor) and other.predict == "mean" for other in partners):
+            raise InputError(
+                "dfr fits the last layer to one pass of the network, and anchor:predict=mean "
+                "makes several. Drop predict=mean."
+            )
+
     def parts(self, run: Run) -> Parts:
         validation = run.validation
         require_groups(self.name, validation, "validation")
@@ -59,10 +69,22 @@ class DFR(Method):
                 f"dfr learns from the validation images, and these {len(validation)} are too few: "
                 "it needs some of every class, and some left over for the temperature. Add images."
             )
+        present = run.examples.groups.unique()
+        counts = validation.groups[spent].bincount(minlength=int(present.max()) + 1)
+        if thin := int(counts[present].lt(_FEW).sum()):
+            warn(
+                f"dfr learns from the validation images, where {thin} of the {len(present)} groups "
+                f"have under {_FEW}. It may not help those: add images of them, or try groupdro."
+            )
         example = run.inputs(torch.arange(1))
 
         def check(network: nn.Module, member: int) -> nn.Module:
-            _classifying_layer(network, example)
+            layer, is_output = last_layer(network, example)
+            if not is_output or layer.bias is None:
+                raise InputError(
+                    "dfr needs a network whose output is that of one linear layer with a bias. "
+                    "Choose another --model."
+                )
             return network
 
         def finish(members: nn.ModuleList) -> None:
@@ -70,7 +92,7 @@ class DFR(Method):
                 _, features = run.outputs(member, validation, features=True)
                 assert features is not None
                 chosen = (part[spent] for part in (features, validation.labels, validation.groups))
-                refit_last_layer(_classifying_layer(member, example), *chosen)
+                refit_last_layer(last_layer(member, example)[0], *chosen)
 
         return Parts(wrap=check, finish=finish, spent=spent)
 
@@ -84,13 +106,3 @@ def _most_of_each_group(validation: Examples) -> Tensor:
         inside = shuffle[cells[shuffle] == cell]
         spent[inside[1::_KEPT_FOR_TEMPERATURE]] = False
     return spent
-
-
-def _classifying_layer(network: nn.Module, example: Tensor) -> nn.Linear | nn.Conv2d:
-    layer, is_output = last_layer(network, example)
-    if not is_output or layer.bias is None:
-        raise InputError(
-            "dfr needs a network whose output is that of one linear layer with a bias. Choose "
-            "another --model; with anchor, drop predict=mean."
-        )
-    return layer

@@ -9,7 +9,7 @@ from torch import Tensor
 from shiftproof.core.seeds import generator
 from shiftproof.data.batches import Examples
 from shiftproof.methods.base import Parts, Run
-from shiftproof.methods.probing import LONGEST, Probing, checked_outputs
+from shiftproof.methods.probing import Probing, checked_outputs
 
 __all__ = ["jtt_weights"]
 
@@ -40,9 +40,9 @@ class JTT(Probing):
         holds = self.factor is None or 1 <= self.factor <= _MOST_FACTOR
         self.require("factor", holds, f"from 1 to {_MOST_FACTOR}")
 
-    def relative_steps(self) -> float:
+    def relative_steps(self, epochs: int) -> float:
         factor = self.factor or (1 - _USUAL_ERROR) / _USUAL_ERROR
-        return 1 + LONGEST + (self.steps == "more") * _USUAL_ERROR * (factor - 1)
+        return super().relative_steps(epochs) + (self.steps == "more") * _USUAL_ERROR * (factor - 1)
 
     def parts(self, run: Run) -> Parts:
         self.check_epoch(run)

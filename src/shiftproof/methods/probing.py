@@ -14,7 +14,7 @@ from shiftproof.training.plain import summed_cross_entropy
 
 __all__: list[str] = []
 
-LONGEST = 0.1  # of the run
+_LONGEST = 0.1  # of the run
 _FLAT = 1 / 40
 _LEAST_FALL = 0.2
 
@@ -42,8 +42,8 @@ class Probing(Method):
     def __post_init__(self) -> None:
         self.require("epoch", self.epoch is None or self.epoch >= 1, "at least 1")
 
-    def relative_steps(self) -> float:
-        return 1 + LONGEST
+    def relative_steps(self, epochs: int) -> float:
+        return 1 + self._most_epochs(epochs) / epochs
 
     def check_epoch(self, run: Run) -> None:
         in_run = self.epoch is None or self.epoch <= run.epochs
@@ -51,11 +51,16 @@ class Probing(Method):
 
     def probe(self, run: Run, *, features: bool = False) -> Probed:
         """Runs of one seed share it. Each counts its cost."""
-        longest = max(self.epoch or 1, int(LONGEST * run.epochs))
+        # A given epoch is that of the run's own schedule, as in the papers. Otherwise the rate
+        # falls to its end within the probe, which gives a far better network for the time.
+        longest = run.epochs if self.epoch else self._most_epochs(run.epochs)
         key = ("probe", run.seed, run.frozen, run.lr, longest, self.epoch, features)
         probed: Probed = run.once(key, lambda: _fit(run, longest, self.epoch, features))
         run.findings.probes[key] = probed.effort
         return probed
+
+    def _most_epochs(self, epochs: int) -> int:
+        return self.epoch or max(1, int(_LONGEST * epochs))
 
 
 def has_flattened(errors: Sequence[float]) -> bool:

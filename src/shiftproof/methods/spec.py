@@ -48,10 +48,6 @@ class Spec:
         return max(method.networks() for method in self.methods)
 
     @property
-    def relative_steps(self) -> float:
-        return math.prod(method.relative_steps() for method in self.methods)
-
-    @property
     def summary(self) -> str:
         sentences = [method.summary for method in self.methods]
         if self.epochs is not None:
@@ -61,6 +57,11 @@ class Spec:
     @property
     def settings(self) -> dict[str, dict[str, Any]]:
         return {method.name: asdict(method) for method in self.methods}
+
+    def expected_epochs(self, default_epochs: int) -> float:
+        """The run's steps, any probe and copies included, in plain epochs."""
+        epochs = self.epochs or default_epochs
+        return epochs * math.prod(method.relative_steps(epochs) for method in self.methods)
 
 
 def parse_specs(specs: str | Sequence[str]) -> list[Spec]:

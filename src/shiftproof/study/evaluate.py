@@ -24,7 +24,7 @@ from shiftproof.study.verdict import Criteria
 from shiftproof.study.verdict.goals import SHIFT
 from shiftproof.training.hardware import choose_device
 
-_TRAINING = "training"
+_TRAINING = "--train"
 _NOT_TRAINED_HERE: dict[str, Any] = {
     "train_seconds": None,
     "total_seconds": None,

@@ -24,8 +24,14 @@ _COLUMNS = ("path", "label", "suggested", "suggested_probability", "label_probab
 
 
 def save_pace(
-    folder: StudyFolder, run: RunFolder, pace: Pace, model: Classifier, train: ImageSet
+    folder: StudyFolder,
+    run: RunFolder,
+    pace: Pace,
+    model: Classifier,
+    train: ImageSet,
+    unseen_error: float,
 ) -> None:
+    """`unseen_error` is the finished model's, on validation images."""
     assert train.labels is not None
     labels = train.labels
 
@@ -42,6 +48,7 @@ def save_pace(
         classes.append(
             {
                 "n": int(inside.sum()),
+                "fast": int((~pace.slow[inside]).sum()),
                 "slow": int(pace.slow[inside].sum()),
                 "stressed": int(pace.stressed[inside].sum()),
                 "unsplit": pace.unsplit.get(label),
@@ -50,15 +57,25 @@ def save_pace(
             }
         )
 
-    # The probe is too weak to judge alone, and the finished model may have learnt a wrong label.
-    finished = pool(compute_logits(model, train.images)).exp()
-    rows = likely_wrong((pace.logits.softmax(dim=1) + finished) / 2, train)
+    finished = pool(compute_logits(model, train.images))
+    rows = likely_wrong(opinion(pace.logits, finished, labels, unseen_error), train)
     write_csv(run.path / WRONG_LABELS, _COLUMNS, ([row[key] for key in _COLUMNS] for row in rows))
     suspects = [row | {"picture": picture(row["index"])} for row in rows[:_SUSPECTS_SHOWN]]
     run.write_note(
         "pace",
         {"epoch": pace.epoch, "classes": classes, "wrong_labels": len(rows), "suspects": suspects},
     )
+
+
+def opinion(probe: Tensor, finished: Tensor, labels: Tensor, unseen_error: float) -> Tensor:
+    """Probabilities (N, K) from a mean of the two networks' logits on the training images.
+
+    The finished model knows more, but its vote shrinks as it learns the labels by heart: from
+    half where it errs as often on them as on unseen images, to nothing where it never does.
+    """
+    error = finished.argmax(dim=1).ne(labels).double().mean().item()
+    vote = 0.5 if error >= unseen_error else 0.5 * error / unseen_error
+    return probe.lerp(finished, vote).softmax(dim=1)
 
 
 def likely_wrong(probabilities: Tensor, images: ImageSet) -> list[dict[str, Any]]:

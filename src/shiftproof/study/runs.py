@@ -125,7 +125,7 @@ def _time_a_few_steps(setup: Setup, spec: Spec) -> Estimate:
     validation = setup.splits.validation.images
     per_image = seconds_per_image(attempt.model, validation)
     per_epoch = per_step * examples.steps_per_epoch(batch_size) + per_image * len(validation)
-    return Estimate(per_epoch * recipe.epochs * spec.relative_steps, per_image)
+    return Estimate(per_epoch * spec.expected_epochs(recipe.epochs), per_image)
 
 
 @contextmanager

@@ -112,5 +112,6 @@ class Schedule:
         saved.save(trained.model, run.model, trained.provenance)
         shipped = saved.load(run.model, setup.blueprint.builder).place(setup.hardware.device)
         if trained.pace:
-            save_pace(self.folder, run, trained.pace, shipped, setup.splits.train)
+            error = 1 - trained.record["validation"]["accuracy"]
+            save_pace(self.folder, run, trained.pace, shipped, setup.splits.train, error)
         run.write_record(trained.record | model_facts(run, shipped, setup.splits.train.images))

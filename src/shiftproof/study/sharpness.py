@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from scipy.sparse.linalg import ArpackError
 
 from shiftproof.core.errors import warn
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.splits import stratified_part
-from shiftproof.evaluation.logits import batch_size
+from shiftproof.evaluation.logits import batch_size_for
 from shiftproof.evaluation.sharpness import Landscape
 from shiftproof.models import saved
 from shiftproof.models.architectures import Builder
 from shiftproof.models.classifier import Classifier
 from shiftproof.study.folder import RunFolder
 from shiftproof.study.progress import Progress
-from shiftproof.training.hardware import lacks_derivative
+from shiftproof.training.hardware import is_out_of_memory, lacks_derivative
 
 _IMAGES = 500
 _EIGENVALUES = 5
@@ -51,7 +52,8 @@ def measure_sharpness(
 def _landscape(model: Classifier, images: ImageSet, device: torch.device) -> Landscape:
     """The first member's. Each member has a loss of its own, and they are alike but for chance."""
     assert images.labels is not None
-    size = batch_size(model)
+    # A second derivative holds many times the memory of a prediction.
+    size = batch_size_for(*model.input_shape[1:], torch.device("cpu"))
     batches = [
         (model.network_inputs(pixels.to(device)), labels.to(device))
         for pixels, labels in zip(images.images.split(size), images.labels.split(size), strict=True)
@@ -62,10 +64,12 @@ def _landscape(model: Classifier, images: ImageSet, device: torch.device) -> Lan
 def _figures(landscape: Landscape) -> dict[str, Any]:
     try:
         eigenvalues = landscape.top_eigenvalues(_EIGENVALUES)
-    except RuntimeError as error:
-        if not lacks_derivative(error):
+    except (RuntimeError, MemoryError) as error:  # The study's other results must not be lost.
+        if not (
+            lacks_derivative(error) or is_out_of_memory(error) or isinstance(error, ArpackError)
+        ):
             raise
-        warn(f"This network's λmax cannot be measured, because PyTorch's {error}.")
+        warn(f"λmax could not be measured, and is left out ({str(error) or 'out of memory'}).")
         eigenvalues = []
     has_ratio = len(eigenvalues) == _EIGENVALUES and eigenvalues[-1] > 0
     slices = [landscape.loss_slice(_DISTANCES, seed) for seed in range(_DIRECTIONS)]

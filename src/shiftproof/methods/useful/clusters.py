@@ -9,6 +9,7 @@ from torch import Tensor
 from shiftproof.metrics import auroc
 
 _FEWEST_EXAMPLES = 10
+_LEAST_GAP = 0.05  # in mean loss. k-means cuts even a class that is learnt throughout.
 _LEAST_SEPARATION = 0.6  # The chance that a slow example has a higher loss than a fast one.
 
 
@@ -46,4 +47,5 @@ def _slower_half(points: Tensor, losses: Tensor) -> Tensor | None:
     slow = torch.from_numpy(found == 1)
     if losses[slow].mean() < losses[~slow].mean():
         slow = ~slow
-    return slow if auroc(losses[~slow], losses[slow]) >= _LEAST_SEPARATION else None
+    gap, separation = losses[slow].mean() - losses[~slow].mean(), auroc(losses[~slow], losses[slow])
+    return slow if gap >= _LEAST_GAP and separation >= _LEAST_SEPARATION else None

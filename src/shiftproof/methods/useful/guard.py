@@ -2,14 +2,15 @@
 
 from torch import Tensor
 
-_UNLIKELY = 0.1
+_UNLIKELY = 1 / 3  # Chance, with two classes, would leave out every mistake.
 
 
 def doubtful(logits: Tensor, labels: Tensor) -> Tensor:
-    """(N,) bool: the label's probability is under a tenth, and under its class's share of the data.
+    """(N,) bool: the label's probability is below chance, so the image is evidence against it.
 
-    The image is then evidence against its label. The share keeps a rare class from being doubted
-    as a whole.
+    Chance is 1/K, or the class's share of the data if that is less. Otherwise a rare class would
+    be doubted as a whole.
     """
     own = logits.softmax(dim=1).gather(1, labels[:, None])[:, 0]
-    return own < (labels.bincount() / len(labels)).clamp_max(_UNLIKELY)[labels]
+    shares = labels.bincount() / len(labels)
+    return own < shares.clamp_max(min(1 / logits.shape[1], _UNLIKELY))[labels]

@@ -11,7 +11,7 @@ from shiftproof.core.seeds import generator
 from shiftproof.data.batches import Examples
 from shiftproof.methods.base import Parts, Run
 from shiftproof.methods.findings import Pace
-from shiftproof.methods.probing import LONGEST, Probing
+from shiftproof.methods.probing import Probing
 from shiftproof.methods.useful.clusters import cluster
 from shiftproof.methods.useful.guard import doubtful
 from shiftproof.models.heads import last_layer
@@ -52,9 +52,9 @@ class Useful(Probing):
         super().__post_init__()
         self.require("factor", 1 <= self.factor <= _MOST_FACTOR, f"from 1 to {_MOST_FACTOR}")
 
-    def relative_steps(self) -> float:
+    def relative_steps(self, epochs: int) -> float:
         grows = self.mode == "upsample" and self.steps == "more"
-        return 1 + LONGEST + grows * _USUAL_SHARE * (self.factor - 1)
+        return super().relative_steps(epochs) + grows * _USUAL_SHARE * (self.factor - 1)
 
     def parts(self, run: Run) -> Parts:
         self.check_epoch(run)

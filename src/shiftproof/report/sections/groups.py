@@ -23,7 +23,7 @@ def _rows(results: Results, set_name: str) -> list[dict[str, Any]]:
         group | {"accuracies": [_accuracy(method, set_name, index) for method in results.methods]}
         for index, group in enumerate(first.get("per_group", []))
     ]
-    return sorted(rows, key=lambda row: row["accuracies"][0])
+    return sorted(rows, key=lambda row: row["accuracies"][0] or 0)
 
 
 def _accuracy(method: Method, set_name: str, index: int) -> float | None:

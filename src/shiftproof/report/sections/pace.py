@@ -22,7 +22,7 @@ def view(results: Results) -> dict[str, Any] | None:
     ]
     return {
         "pace": pace,
-        "totals": {key: sum(row[key] for row in rows) for key in ("n", "slow", "stressed")},
+        "totals": {key: sum(row[key] or 0 for row in rows) for key in ("n", "slow", "stressed")},
         "rows": [row for row in rows if row["fast_pictures"] or row["slow_pictures"]],
         "suspects": [(row, embed(results.folder, row["picture"])) for row in pace["suspects"]],
     }

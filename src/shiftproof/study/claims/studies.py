@@ -13,6 +13,8 @@ from shiftproof.report import wording
 from shiftproof.report.charts import MUTED, house_style
 from shiftproof.study.claims.claim import Evidence, Workplace
 from shiftproof.study.comparison import Comparison
+from shiftproof.study.folder import StudyFolder
+from shiftproof.study.results import judge_pair
 from shiftproof.study.settings import SetOptions, TrainingOptions
 from shiftproof.study.verdict import Criteria
 
@@ -23,12 +25,16 @@ _COLUMNS = {"accuracy": "Accuracy", "worst_group_accuracy": "Worst group"}
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """`name` is its folder. Claims that give the same name and settings share its runs."""
+    """`name` is its folder. Claims that give the same name and settings share its runs.
+
+    Each method is held against the first. `pairs` adds rows of (method, another baseline).
+    """
 
     name: str
     data: str
     methods: Sequence[str]
     training: TrainingOptions
+    pairs: Sequence[tuple[str, str]] = ()
     test: str | None = None
     goal: str = "test"
     seeds: int = 3
@@ -46,23 +52,30 @@ class Study:
             recipe=self.recipe,
             repeat_with=place.command,
         )
-        results = comparison.run(place.studies / self.name, place.progress)
-        return [self._row(results, method) for method in self.methods]
+        folder = StudyFolder(place.studies / self.name)
+        results = comparison.run(folder.path, place.progress)
+        rows = [self._row(results, results["verdict"], method) for method in self.methods]
+        for method, baseline in self.pairs:
+            if folder.finished_runs(method) and folder.finished_runs(baseline):
+                verdict = judge_pair(folder, method, baseline, comparison.criteria)
+                rows.append(self._row(results, verdict, method))
+        return rows
 
-    def _row(self, results: Mapping[str, Any], method: str) -> Row:
+    def _row(self, results: Mapping[str, Any], verdict: Mapping[str, Any], method: str) -> Row:
         """A method whose runs all failed keeps its row, with no figures."""
 
         def entry(among: Sequence[Row]) -> Row:
             return next((each for each in among if each["method"] == method), {})
 
-        summary, standing = entry(results["methods"]), entry(results["verdict"]["methods"])
+        summary, standing = entry(results["methods"]), entry(verdict["methods"])
         test = summary.get("sets", {}).get("test", {})
         steps = [run["steps"] for run in results["runs"] if run["method"] == method]
         return {
             "study": self.name,
             "method": method,
             "seeds": summary.get("seeds", 0),
-            "score": results["verdict"]["score_description"],
+            "score": verdict["score_description"],
+            "against": verdict["baseline"],
             **{key: test[key] for key in _COLUMNS if key in test},
             **{key: standing.get(key) for key in ("gain", "low", "high", "status", "cost")},
             "steps": fmean(steps) if steps else None,
@@ -81,7 +94,15 @@ class Studies:
         by_study = [study.rows(place) for study in self.studies]
         rows = [row for own in by_study for row in own]
         keys = [key for key in _COLUMNS if any(key in row for row in rows)]
-        header = ["Study", "Method", *map(_COLUMNS.__getitem__, keys), "Gain", "Time", "Steps"]
+        header = [
+            "Study",
+            "Method",
+            *map(_COLUMNS.__getitem__, keys),
+            "Steps",
+            "Against",
+            "Gain",
+            "Time",
+        ]
         return Evidence(header, [_cells(row, keys) for row in rows], rows, _plot(by_study))
 
 
@@ -93,8 +114,12 @@ def _cells(row: Row, keys: Sequence[str]) -> list[str]:
     gain = wording.signed(row["gain"])
     if row["low"] is not None:
         gain += f" ({wording.signed(row['low'])} to {wording.signed(row['high'])})"
-    costs = [wording.times(row["cost"]), wording.number(row["steps"])]
-    return [row["study"], row["method"], *(spread(row.get(key)) for key in keys), gain, *costs]
+    own = [*(spread(row.get(key)) for key in keys), wording.number(row["steps"])]
+    return [row["study"], row["method"], *own, row["against"], gain, wording.times(row["cost"])]
+
+
+def _label(row: Row, usual: str) -> str:
+    return row["method"] + ("" if row["against"] == usual else f" against {row['against']}")
 
 
 def _plot(by_study: Sequence[Sequence[Row]]) -> Figure:
@@ -111,7 +136,7 @@ def _plot(by_study: Sequence[Sequence[Row]]) -> Figure:
                 axes.plot(
                     100 * (row["gain"] or 0), position, "o" * bool(row["seeds"]), color="#0072b2"
                 )
-            axes.set_yticks(range(len(rows)), [row["method"] for row in rows])
+            axes.set_yticks(range(len(rows)), [_label(row, rows[0]["against"]) for row in rows])
             axes.set(
                 ylim=(len(rows) - 0.5, -0.5),
                 title=rows[0]["study"],

@@ -8,30 +8,55 @@ from shiftproof.study.claims.useful_toy import Toy
 from shiftproof.study.settings import TrainingOptions
 
 _SMALL = TrainingOptions(model="slim-cnn", limit=12_000, epochs=10, batch_size=128)
+_FEW_EPOCHS = replace(_SMALL, limit=20_000, epochs=4)
 # The networks are the paper's. The recipe is ours: the usual one for them.
 _PAPER = TrainingOptions(
     model="cifar-resnet18", epochs=200, batch_size=128, lr=0.1, weight_decay=5e-4, flip=True
 )
 _PAPER_RECIPE = {"schedule": "tenths", "nesterov": False, "shift": 4}
-_GROUP_METHODS = ("erm", "balance:by=group", "groupdro", "dfr", "irm", "useful", "jtt", "eiil")
+_GROUP_METHODS = (
+    "erm",
+    "balance:by=group",
+    "groupdro",
+    "dfr",
+    "irm",
+    "useful",
+    "useful:guard=false",
+    "jtt",
+    "eiil",
+)
 
 
-def _accuracy_methods(sam: str, useful: str) -> tuple[str, ...]:
-    plain = ("erm", sam, useful, f"{sam}+{useful}")
-    augmented = ("trivialaugment", *(f"{method}+trivialaugment" for method in plain[1:]))
-    return *plain, f"{useful}:select=random", *augmented, "jtt", "eiil"
+def _accuracy_study(
+    name: str, data: str, training: TrainingOptions, sam: str, useful: str
+) -> Study:
+    """{SGD, SAM} × {with, without USEFUL} × {with, without TrivialAugment}, and the rivals."""
+    bases = (sam, "trivialaugment", f"{sam}+trivialaugment")
+    at_random = f"{useful}:select=random"
+    joined = [(f"{base}+{useful}", base) for base in bases]
+    methods = ("erm", useful, at_random, *(m for pair in joined for m in reversed(pair)))
+    return Study(
+        name=name,
+        data=data,
+        methods=(*methods, "jtt", "eiil"),
+        pairs=(*joined, (useful, at_random)),
+        training=training,
+    )
+
+
+def _with_equal_costs(study: Study) -> Study:
+    """Plain runs of about the cost of useful, of sam, and of both."""
+    controls = {"useful": "erm:epochs=14", "sam": "erm:epochs=20", "sam+useful": "erm:epochs=27"}
+    methods, pairs = (*study.methods, *controls.values()), (*study.pairs, *controls.items())
+    return replace(study, methods=methods, pairs=pairs)
 
 
 def _as_in_the_paper(data: str, epoch: int | None = None, model: str = "cifar-resnet18") -> Study:
     """The paper's separating epoch, where we know it, and no guard."""
     useful = "useful:guard=false" + (f":epoch={epoch}" if epoch else "")
-    return Study(
-        name=f"{data}-useful-paper",
-        data=data,
-        methods=_accuracy_methods("sam:rho=0.1", useful),
-        training=replace(_PAPER, model=model),
-        recipe=_PAPER_RECIPE,
-    )
+    training = replace(_PAPER, model=model)
+    study = _accuracy_study(f"{data}-useful-paper", data, training, "sam:rho=0.1", useful)
+    return replace(study, recipe=_PAPER_RECIPE)
 
 
 _TOY = Claim(
@@ -47,18 +72,7 @@ _ACCURACY = Claim(
     statement="USEFUL improves SGD and SAM, with and without TrivialAugment, and beats a random "
     "choice of examples. Do JTT and EIIL?",
     small=Studies(
-        [
-            Study(
-                name="cifar10-12k",
-                data="cifar10",
-                # The last three spend what useful, sam and both spend.
-                methods=(
-                    *_accuracy_methods("sam", "useful"),
-                    *(f"erm:epochs={epochs}" for epochs in (14, 20, 27)),
-                ),
-                training=_SMALL,
-            )
-        ],
+        [_with_equal_costs(_accuracy_study("cifar10-12k", "cifar10", _SMALL, "sam", "useful"))],
         "2.5 h",
     ),
     paper=Studies(
@@ -80,9 +94,17 @@ _GROUPS = Claim(
                 name="cifar10-spurious-colour",
                 data="cifar10",
                 methods=_GROUP_METHODS,
-                training=replace(_SMALL, limit=20_000, epochs=4, alter="spurious-colour"),
+                training=replace(_FEW_EPOCHS, alter="spurious-colour"),
                 goal="worst-group",
-            )
+            ),
+            # What the worst group scores where colour tells nothing: the loss to be repaired.
+            Study(
+                name="cifar10-random-colour",
+                data="cifar10",
+                methods=("erm",),
+                training=replace(_FEW_EPOCHS, alter="spurious-colour:agreement=0.5"),
+                goal="worst-group",
+            ),
         ],
         "40 min",
     ),

@@ -81,7 +81,8 @@ def _choices(default: tuple[str, ...], sets: Mapping[str, Truth]) -> dict[str, G
         taken = short in (TEST, CORRUPTED, "balanced", "worst-group")
         choices[name if taken else short] = Goal(Measure.ACCURACY, (name,))
     choices["balanced"] = Goal(Measure.BALANCED, default)
-    grouped = {name for name, truth in sets.items() if truth.groups is not None}
+    # The corruptions take only some test images, among which a rare group may be missing.
+    grouped = {name for name, truth in sets.items() if truth.groups is not None} - {CORRUPTED}
     if scored := tuple(name for name in default if name in grouped):
         choices["worst-group"] = Goal(Measure.WORST_GROUP, scored)
     elif TEST in grouped:

@@ -54,8 +54,10 @@ def measure(
                 if pending and name in recipes:
                     source = replace(source, images=corrupt(source.images, *recipes[name]))
                     save_picture(folder.path / folder.picture(name, 0), source.images[0])
+                # Gradients on the images that get corrupted, or severity 0 would be other images.
+                sample = sets.images.get(CORRUPTED, source) if name == TEST else source
                 for run in pending:
-                    _measure_one(folder, run, models[run], name, source, spectrum)
+                    _measure_one(folder, run, models[run], name, source, sample, spectrum)
                     advance(len(source))
     if sets.corruptions:
         save_picture(folder.path / folder.picture(CORRUPTED, 0), sets.images[CORRUPTED].images[0])
@@ -67,6 +69,7 @@ def _measure_one(
     model: Classifier,
     name: str,
     source: ImageSet,
+    gradient_sample: ImageSet,
     spectrum: Callable[[], Spectrum] | None,
 ) -> None:
     images, labels = source.images, source.labels
@@ -76,7 +79,7 @@ def _measure_one(
             index = mistake["index"]
             save_picture(folder.path / folder.picture(name, index), images[index])
     if labels is not None and len(model.members) > 1:
-        outputs |= members.measure_diversity(model, images, labels, spectrum)
+        outputs |= members.measure_diversity(model, gradient_sample, spectrum)
         if name == TEST:
             members.save_saliency(folder, run, model, name, images, labels)
     run.write_outputs(name, outputs)

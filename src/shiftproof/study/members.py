@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from shiftproof.data.image_set import ImageSet
 from shiftproof.data.spectrum import Spectrum
 from shiftproof.evaluation import diversity
 from shiftproof.models.classifier import Classifier
@@ -19,11 +20,12 @@ _PER_CELL = ("epistemic", "gradient_diversity", "weighted_diversity")
 
 
 def measure_diversity(
-    model: Classifier, images: Tensor, labels: Tensor, spectrum: Callable[[], Spectrum] | None
+    model: Classifier, sample: ImageSet, spectrum: Callable[[], Spectrum] | None
 ) -> dict[str, Tensor]:
     """Figures to keep beside a set's logits. `spectrum` gives that of the training images."""
-    picks = _spread_over(len(images), _GRADIENT_IMAGES)
-    gradients = diversity.input_gradients(model, images[picks], labels[picks])
+    assert sample.labels is not None
+    picks = _spread_over(len(sample), _GRADIENT_IMAGES)
+    gradients = diversity.input_gradients(model, sample.images[picks], sample.labels[picks])
     if gradients is None:
         return {}
     figures = {"gradient_diversity": diversity.gradient_diversity(gradients)}

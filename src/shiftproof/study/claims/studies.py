@@ -124,6 +124,7 @@ def _label(row: Row, usual: str) -> str:
 
 def _plot(by_study: Sequence[Sequence[Row]]) -> Figure:
     """Each method's gain over the baseline, with its interval."""
+    by_study = [rows for rows in by_study if len(rows) > 1] or by_study  # A lone row has no gain.
     heights = [len(rows) + 2 for rows in by_study]
     with house_style():
         figure = Figure(figsize=(7.5, 0.3 * sum(heights) + 0.5), layout="constrained")

@@ -106,7 +106,7 @@ _GROUPS = Claim(
                 goal="worst-group",
             ),
         ],
-        "40 min",
+        "1 h",
     ),
     paper=Studies(
         [

@@ -51,6 +51,11 @@ class Examples:
     def __len__(self) -> int:
         return self.epoch_size or len(self.indices)
 
+    @property
+    def group_count(self) -> int:
+        """One more than the highest group number. A lower one may have no images."""
+        return int(self.groups.max()) + 1
+
     def repeated(self, factors: Tensor, draws: torch.Generator, *, same_steps: bool) -> "Examples":
         """Each image `factors` (N,) ≥ 1 times as often, in epochs that grow or stay as they are."""
         visits = repeats(factors[self.indices], draws)

@@ -70,7 +70,7 @@ class DFR(Method):
                 "it needs some of every class, and some left over for the temperature. Add images."
             )
         present = run.examples.groups.unique()
-        counts = validation.groups[spent].bincount(minlength=int(present.max()) + 1)
+        counts = validation.groups[spent].bincount(minlength=run.examples.group_count)
         if thin := int(counts[present].lt(_FEW).sum()):
             warn(
                 f"dfr learns from the validation images, where {thin} of the {len(present)} groups "

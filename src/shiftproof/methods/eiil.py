@@ -49,5 +49,5 @@ class EIIL(Probing, GroupDRO):
             return evened(replace(examples, groups=groups), groups, run.seed)
 
         # A trial of a few steps has no plan, and brings the data's own groups.
-        count = max(2 * run.examples.classes, int(run.examples.groups.max()) + 1)
+        count = max(2 * run.examples.classes, run.examples.group_count)
         return Parts(plan=plan, objective=WorstGroups(count, self.eta))

@@ -90,5 +90,5 @@ class GroupDRO(GroupedLoss):
         require_groups(self.name, run.examples)
         return Parts(
             plan=lambda examples: evened(examples, examples.groups, run.seed),
-            objective=WorstGroups(int(run.examples.groups.max()) + 1, self.eta),
+            objective=WorstGroups(run.examples.group_count, self.eta),
         )

@@ -63,7 +63,7 @@ class IRM(GroupedLoss):
 
     def parts(self, run: Run) -> Parts:
         require_groups(self.name, run.examples)
-        count = int(run.examples.groups.max()) + 1
+        count = run.examples.group_count
 
         def objective(members: nn.ModuleList, batch: Batch, step: Step) -> Tensor:
             logits = [member(batch.inputs) for member in members]

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from shiftproof.core.batch import Batch, Step
 from shiftproof.core.errors import InputError
 from shiftproof.methods.base import Method, Run
+from shiftproof.training.hardware import at_least_float32
 from shiftproof.training.loop import Effort
 from shiftproof.training.plain import summed_cross_entropy
 
@@ -91,7 +92,7 @@ def checked_outputs(outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         )
     if not outputs.isfinite().all():
         raise InputError("Some logits are not finite. Train with a lower learning rate.")
-    return outputs.to(torch.promote_types(outputs.dtype, torch.float32)), labels.long()
+    return at_least_float32(outputs), labels.long()
 
 
 def _fit(run: Run, longest: int, epoch: int | None, features: bool) -> Probed:

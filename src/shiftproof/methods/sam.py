@@ -110,10 +110,12 @@ class SAM(Method):
 
         A loss scale cancels in it. An overflow makes it NaN, and so the second gradient too.
         """
-        steps = {p: p.grad.to_dense() for p in member.parameters() if p.grad is not None}
+        steps: dict[Tensor, Tensor] = {
+            p: p.grad.to_dense() for p in member.parameters() if p.grad is not None
+        }
         if not steps:
             return {}
-        weights: list[Tensor] = list(steps)
+        weights = list(steps)
         gradients = list(steps.values())
         if self.adaptive:
             torch._foreach_mul_(gradients, weights)
@@ -121,7 +123,7 @@ class SAM(Method):
         if self.adaptive:
             torch._foreach_mul_(gradients, weights)
         torch._foreach_mul_(gradients, torch.where(norm > 0, self.radius / norm, 0))
-        return dict(zip(weights, gradients, strict=True))
+        return steps
 
 
 @contextmanager

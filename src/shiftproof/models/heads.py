@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from shiftproof.core.errors import InputError
 from shiftproof.data.geometry import Geometry
+from shiftproof.models.modes import leaving_no_trace
 
 _HIDDEN = 256
 _Layer = nn.Linear | nn.Conv2d  # Some classifiers are a 1 × 1 convolution.
@@ -21,10 +22,8 @@ def logits_and_features(network: nn.Module, inputs: Tensor) -> tuple[Tensor, Ten
 @torch.no_grad()
 def last_layer(network: nn.Module, inputs: Tensor) -> tuple[_Layer, bool]:
     """The last linear layer that `network` runs in eval mode, and whether it gives the output."""
-    modes = {module: module.training for module in network.modules()}
-    outputs, name, features = _watch_classifier(network.eval(), inputs)
-    for module, training in modes.items():
-        module.training = training
+    with leaving_no_trace(network):
+        outputs, name, features = _watch_classifier(network, inputs)
     layer = network.get_submodule(name)
     assert isinstance(layer, _Layer)
     own = layer(features).flatten(1)

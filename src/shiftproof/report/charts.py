@@ -14,11 +14,11 @@ from matplotlib.figure import Figure
 
 from shiftproof.report.results import Method
 
-INK, MUTED, RULE = "#1c2430", "#566070", "#e6e8ec"
+INK, MUTED, RULE, BLUE = "#1c2430", "#566070", "#e6e8ec", "#0072b2"
 
 # Grey for the baseline, then Okabe and Ito's colours. Shapes repeat what colour says.
 # The classes .mark-0 to .mark-7 in style.css draw the same marks.
-_COLOURS = ("#566070", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_COLOURS = (MUTED, BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _MARKERS = "os^DvP<>"
 
 _STYLE = {

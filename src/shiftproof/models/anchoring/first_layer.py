@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from shiftproof.core.errors import InputError
+from shiftproof.models.modes import leaving_no_trace
 
 _Layer = nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d
 
@@ -100,15 +101,8 @@ def _is_linear_in_weights(layer: nn.Module, inputs: Tensor) -> bool:
 
 
 def run_once(network: nn.Module, inputs: Tensor) -> Tensor:
-    """A forward pass that leaves no trace: no gradient, no batch statistics, no dropout."""
-    modes = {module: module.training for module in network.modules()}
-    network.eval()
-    try:
-        with torch.no_grad():
-            return network(inputs)
-    finally:
-        for module, training in modes.items():
-            module.training = training
+    with leaving_no_trace(network):
+        return network(inputs)
 
 
 def _set_weight(layer: _Layer, weight: Tensor) -> None:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from shiftproof.data.sources import check_present
 from shiftproof.methods.spec import parse_specs
 from shiftproof.report import wording
-from shiftproof.report.charts import MUTED, house_style
+from shiftproof.report.charts import BLUE, MUTED, house_style
 from shiftproof.study.claims.claim import Evidence, Workplace
 from shiftproof.study.comparison import Comparison
 from shiftproof.study.folder import StudyFolder
@@ -88,9 +88,9 @@ class Studies:
     expected_time: str
 
     def run(self, place: Workplace) -> Evidence:
-        for study in self.studies:  # The last study's data must not be missed after hours.
-            for data in filter(None, (study.data, study.test)):
-                check_present(data, place.data_root)
+        needed = (data for study in self.studies for data in (study.data, study.test) if data)
+        for data in dict.fromkeys(needed):  # The last study's data must not be missed after hours.
+            check_present(data, place.data_root)
         by_study = [study.rows(place) for study in self.studies]
         rows = [row for own in by_study for row in own]
         keys = [key for key in _COLUMNS if any(key in row for row in rows)]
@@ -133,10 +133,8 @@ def _plot(by_study: Sequence[Sequence[Row]]) -> Figure:
             axes.axvline(0, color=MUTED, linewidth=1)
             for position, row in enumerate(rows):
                 if row["low"] is not None:
-                    axes.hlines(position, 100 * row["low"], 100 * row["high"], color="#0072b2")
-                axes.plot(
-                    100 * (row["gain"] or 0), position, "o" * bool(row["seeds"]), color="#0072b2"
-                )
+                    axes.hlines(position, 100 * row["low"], 100 * row["high"], color=BLUE)
+                axes.plot(100 * (row["gain"] or 0), position, "o" * bool(row["seeds"]), color=BLUE)
             axes.set_yticks(range(len(rows)), [_label(row, rows[0]["against"]) for row in rows])
             axes.set(
                 ylim=(len(rows) - 0.5, -0.5),

@@ -9,10 +9,10 @@ import torch
 from matplotlib.figure import Figure
 
 from shiftproof.methods.useful.toy import RHO, Course, fit_toy
-from shiftproof.report.charts import MUTED, house_style
+from shiftproof.report.charts import BLUE, MUTED, house_style
 from shiftproof.study.claims.claim import Evidence, Workplace
 
-_OPTIMISERS = {"Gradient descent": (0.0, "#566070"), "SAM": (RHO, "#0072b2")}
+_OPTIMISERS = {"Gradient descent": (0.0, MUTED), "SAM": (RHO, BLUE)}
 _SLOW_FEATURES = (1, 5)
 _COLUMNS = {
     "fast": ("Fast", 2),

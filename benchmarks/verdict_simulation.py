@@ -38,6 +38,7 @@ class Cell:
         rival_noise: The same for the rivals, where it differs from the baseline's.
         units: If given, the images fall into this many units of uneven size, and share their luck.
         shares: The relative sizes of the classes, which also serve as groups.
+        folds: The seeds are folds, and each image is answered by one of them.
     """
 
     noise: float = 1
@@ -48,6 +49,7 @@ class Cell:
     units: int | None = None
     goal: str | None = None
     shares: tuple[float, ...] = (1,)
+    folds: bool = False
 
 
 UNEVEN = (0.6, 0.25, 0.13, 0.02)
@@ -72,6 +74,9 @@ def simulate(cell: Cell, studies: int, rng: np.random.Generator) -> tuple[float,
     false_alarms = proofs = 0
     for _ in range(studies):
         alike, improved = draw_answers(cell, sets["test"].units, rng)
+        if cell.folds:
+            own = sets["test"].folds == np.arange(cell.seeds)[:, None]
+            alike, improved = (np.where(own, answers, np.nan) for answers in (alike, improved))
         scores = {str(method): scorer(seeds, {"test": runs}) for method, runs in enumerate(alike)}
         false_alarms += recommend(standings(scores)).clear
         scores["1"] = scorer(seeds, {"test": improved})
@@ -83,7 +88,8 @@ def make_truth(cell: Cell, rng: np.random.Generator) -> Truth:
     sizes = [round(share * cell.images) for share in cell.shares]
     labels = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
     if cell.units is None:
-        return Truth(labels, np.arange(cell.images), labels)
+        folds = rng.permutation(cell.images) % cell.seeds if cell.folds else None
+        return Truth(labels, np.arange(cell.images), labels, folds=folds)
     units = rng.choice(cell.units, cell.images, p=rng.dirichlet(np.full(cell.units, 2)))
     return Truth(labels, units, labels)
 
@@ -108,6 +114,27 @@ def draw_answers(
     return luck < chance + sway * shift, luck[1] < chance + sway * (shift[1] + TRUE_GAIN)
 
 
+def cross_validate(images: int, studies: int, rng: np.random.Generator) -> float:
+    """False alarms with real training, where the folds' training sets overlap.
+
+    Two nearest-mean classifiers each read their own 20 features, which are equally good.
+    """
+    labels, folds = np.arange(images) % 2, np.arange(images) // 2 % 5
+    sets = {"test": Truth(labels, np.arange(images), None, folds=folds)}
+    scorer = Scorer(resolve_goal(None, sets), sets)
+    signs, own = 2.0 * labels - 1, folds == np.arange(5)[:, None]
+    false_alarms = 0
+    for _ in range(studies):
+        scores = {}
+        for method in "01":
+            features = rng.normal(0.15 * signs[:, None], 1, (images, 20))
+            directions = (~own * signs) @ features
+            answers = np.where(own, directions @ features.T * signs > 0, np.nan)
+            scores[method] = scorer(range(5), {"test": answers})
+        false_alarms += recommend(standings(scores)).clear
+    return false_alarms / studies
+
+
 def standings(scores: Mapping[str, Scores]) -> list[Standing]:
     gains = compare(scores, baseline="0")
     return [
@@ -125,9 +152,7 @@ def standings(scores: Mapping[str, Scores]) -> list[Standing]:
 
 def tables(studies: int, rng: np.random.Generator) -> Iterator[str]:
     def figures(cell: Cell) -> str:
-        false_alarms, proofs = simulate(cell, studies, rng)
-        error = math.sqrt(false_alarms * (1 - false_alarms) / studies)
-        return f"{100 * false_alarms:.1f} ± {100 * error:.1f} / {100 * proofs:.0f}"
+        return written(*simulate(cell, studies, rng), studies)
 
     columns = list(itertools.product((3, 5), (2, 8)))
     titles = [f"{seeds} seeds, {methods} methods" for seeds, methods in columns]
@@ -141,13 +166,30 @@ def tables(studies: int, rng: np.random.Generator) -> Iterator[str]:
         yield f"| {title} | {figures(cell)} |"
 
 
+def fold_table(studies: int, rng: np.random.Generator) -> Iterator[str]:
+    columns = list(itertools.product((1, 3), (2, 4)))
+    titles = [f"Noise {noise}, {methods} methods" for noise, methods in columns]
+    yield f"\n| Images in 5 folds | {' | '.join(titles)} | Trained for real |"
+    yield "|--:" * (2 + len(columns)) + "|"
+    for images in (100, 300, 900):
+        cells = [Cell(noise, images, 5, methods, folds=True) for noise, methods in columns]
+        row = [written(*simulate(cell, studies, rng), studies) for cell in cells]
+        yield f"| {images} | {' | '.join(row)} | {100 * cross_validate(images, studies, rng):.1f} |"
+
+
+def written(false_alarms: float, proofs: float, studies: int) -> str:
+    error = math.sqrt(false_alarms * (1 - false_alarms) / studies)
+    return f"{100 * false_alarms:.1f} ± {100 * error:.1f} / {100 * proofs:.0f}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Simulate the verdict's errors.")
     parser.add_argument("--studies", type=int, default=2000, help="studies in each cell")
     studies = parser.parse_args().studies
     print("% clear where no method differs ± standard error / % that prove a true 3-point gain\n")
-    for line in tables(studies, np.random.default_rng(0)):
-        print(line, flush=True)
+    for lines in (tables, fold_table):
+        for line in lines(studies, np.random.default_rng(0)):
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

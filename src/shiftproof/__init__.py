@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from shiftproof.study.compare import compare
     from shiftproof.study.demo import demo
     from shiftproof.study.evaluate import evaluate
+    from shiftproof.study.merge import merge
     from shiftproof.study.rejudge import write_report
     from shiftproof.study.reproduce import list_claims, reproduce
     from shiftproof.study.train import train
@@ -29,6 +30,7 @@ __all__ = [
     "list_claims",
     "list_methods",
     "load",
+    "merge",
     "methods",
     "metrics",
     "reproduce",
@@ -44,6 +46,7 @@ _HOMES = {
     "list_claims": "study.reproduce",
     "list_methods": "methods.catalogue",
     "load": "models.saved",
+    "merge": "study.merge",
     "reproduce": "study.reproduce",
     "train": "study.train",
     "write_report": "study.rejudge",

@@ -20,6 +20,7 @@ from shiftproof.core.files import locked
 from shiftproof.corruptions import corrupt
 from shiftproof.methods.base import Method, Parts
 from shiftproof.methods.catalogue import METHODS
+from shiftproof.methods.merging.methods import Merging
 from shiftproof.study import schedule
 
 
@@ -139,9 +140,10 @@ def test_a_report_comes_from_results_json_alone(study, tmp_path):
 @pytest.mark.filterwarnings("ignore::shiftproof.InputWarning")
 def test_every_method_learns_alone_and_all_joined(tmp_path):
     grouped = ("groupdro", "irm", "eiil")
+    from_scratch = [name for name, kind in METHODS.items() if not issubclass(kind, Merging)]
     methods = [
-        *METHODS,
-        "+".join(name for name in METHODS if name not in ("ensemble", "repulsive", *grouped)),
+        *from_scratch,
+        "+".join(name for name in from_scratch if name not in ("ensemble", "repulsive", *grouped)),
         *(f"{name}+sam+useful+anchor:per=penalty+ensemble:members=2+dfr" for name in grouped),
         "anchor:per=penalty:target=uniform",
     ]

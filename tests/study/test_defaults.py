@@ -13,13 +13,14 @@ from shiftproof.study.settings import TrainingOptions
     ("options", "shape", "device", "name", "geometry"),
     [
         ({}, (1, 28, 28), "cpu", "small-cnn", Geometry(1, 28, 28)),
-        ({}, (3, 3000, 4000), "cpu", "small-cnn", Geometry(3, 55, 74)),
+        ({"pretrained": False}, (3, 3000, 4000), "cpu", "small-cnn", Geometry(3, 55, 74)),
         ({}, (3, 32, 32), "cuda", "cifar-resnet18", Geometry(3, 32, 32)),
-        ({}, (3, 500, 500), "cuda", "resnet18", Geometry(3, 224, 224)),
-        ({"size": 40}, (3, 300, 400), "cpu", "small-cnn", Geometry(3, 40, 40)),
+        ({"pretrained": False}, (3, 500, 500), "cuda", "resnet18", Geometry(3, 224, 224)),
+        ({"size": 40, "pretrained": False}, (3, 300, 400), "cpu", "small-cnn", Geometry(3, 40, 40)),
         ({"model": "deit_tiny_patch16_224"}, (1, 28, 28), "cpu", None, Geometry(1, 224, 224)),
+        ({}, (3, 500, 500), "cuda", "resnet18.a1_in1k", Geometry(3, 224, 224, 0.95, "bicubic")),
         (
-            {"pretrained": True, "size": 112},
+            {"pretrained": True},
             (1, 28, 28),
             "cpu",
             "resnet18.a1_in1k",
@@ -27,18 +28,22 @@ from shiftproof.study.settings import TrainingOptions
         ),
     ],
 )
-def test_the_model_and_size_suit_the_data_and_the_device(options, shape, device, name, geometry):
-    options = TrainingOptions(**options)
-    architecture = defaults.choose_architecture(options, shape, torch.device(device))
-    assert architecture.name == (name or options.model)
-    assert defaults.choose_geometry(options, architecture, shape) == geometry
+def test_the_model_and_size_suit_the_data_and_the_device(
+    options, shape, device, name, geometry, monkeypatch
+):
+    monkeypatch.setattr(defaults, "find_spec", lambda extra: None)
+    options, device = TrainingOptions(**options), torch.device(device)
+    start = defaults.choose_start(options, shape, device)
+    assert start.name == (name or options.model)
+    assert defaults.choose_geometry(options, start, shape, device) == geometry
 
 
-def recipe(network, colour=True, **options):
+def recipe(network, colour=True, pretrained=False, **options):
     return defaults.choose_recipe(
         TrainingOptions(**options),
         network,
         Geometry(3, 32, 32),
+        pretrained=pretrained,
         images=45_000,
         colour=colour,
         device=toys.CPU,

@@ -14,6 +14,7 @@ from shiftproof.data.readers import named
 from shiftproof.data.sources import open_data
 from shiftproof.methods.spec import parse_specs
 from shiftproof.study import reproduce, schedule
+from shiftproof.study.claims.multicolor import MultiColor
 from shiftproof.study.claims.studies import Studies
 from shiftproof.study.claims.useful_toy import Toy
 
@@ -57,6 +58,13 @@ def root(tmp_path_factory):
         )
     (root / "waterbirds/metadata.csv").write_text("".join(lines))
 
+    for seed, domain in enumerate(("photo", "art_painting", "cartoon", "sketch")):
+        toys.write_folders(root / "pacs" / domain, 45, seed)
+    ids = ("n01440764", "n01443537", "n01484850")
+    for seed, name in enumerate(("/train", "/val", "-r", "-a", "-sketch")):
+        toys.write_folders(root / f"imagenet{name}", 45, seed, ids)
+    toys.write_folders(root / "imagenetv2-matched-frequency-format-val", 9, 5, "012")
+
     (root / "stl10_binary").mkdir()
     (root / "stl10_binary/class_names.txt").write_text("\n".join(toys.CLASSES))
     for seed, split in enumerate(("train", "test")):
@@ -83,7 +91,7 @@ def shrunk(study, methods=None):
     training = replace(
         study.training,
         model=toys.tiny_cnn,
-        pretrained=False,
+        pretrained="bang" in study.methods,
         size=8,
         epochs=1,
         batch_size=16,
@@ -148,6 +156,32 @@ def test_the_toy_needs_no_data(tmp_path, monkeypatch):
     assert [row["recall"]["mean"] >= 0.95 for row in result["figures"]] == [True] * 4
 
 
+def test_the_theory_has_its_polynomials(tmp_path):
+    table = shiftproof.reproduce("diversification-theory", out=tmp_path, progress=False)["table"]
+    assert [row[1] for row in table[1:5]] == [
+        "1 − 5p³/27",
+        "1 − 2p⁵/81 − 17p⁶/729",
+        "1 − 4p⁴/81 − p⁵/27",
+        "1 − 4p⁴/81 − 8p⁵/243",
+    ]
+
+
+def test_multicolor_networks_follow_a_single_spurious_feature(tmp_path, monkeypatch):
+    class Blank:
+        classes = range(10)
+
+        def __init__(self, root, train, download):
+            self.data, self.targets = np.full((500, 28, 28), 99, np.uint8), np.arange(500) % 10
+
+    monkeypatch.setattr(torchvision.datasets, "MNIST", Blank)
+    monkeypatch.setattr("shiftproof.methods.merging.multicolor.STEPS", 30)
+    experiment = MultiColor(2, 500, "1 s")
+    options = {"out": tmp_path / "out", "data_root": tmp_path}
+    result = run(monkeypatch, "multicolor-mnist", "small", experiment, **options)
+    for row in result["figures"][5:]:
+        assert row["accuracy"][1] == pytest.approx(1 - 0.9 * row["p"], abs=0.06)
+
+
 def test_missing_data_is_named_before_anything_trains(tmp_path, monkeypatch):
     studies = [shrunk(study) for study in reversed(EXPERIMENTS["useful-limits", "small"].studies)]
     with pytest.raises(InputError, match=r"cifar10n-train.npz does not exist.*random_label1"):
@@ -175,7 +209,7 @@ def test_unknown_claims_and_scales_are_refused(name, scale, message):
         shiftproof.reproduce(name, scale=scale)
 
 
-@pytest.mark.parametrize("name", ["stl10", "cinic10", "tiny-imagenet"])
+@pytest.mark.parametrize("name", ["stl10", "cinic10", "tiny-imagenet", "imagenet"])
 def test_published_layouts_keep_images_with_their_labels(name, root):
     assert name in named.NAMES
     for source in open_data(name, root=root).values():

@@ -14,6 +14,7 @@ Cell, simulate, draw_answers = (SIMULATION[name] for name in ("Cell", "simulate"
         Cell(noise=2, images=1000, seeds=3, methods=2),
         Cell(noise=0.3, images=100, seeds=5, methods=8),
         Cell(units=20),
+        Cell(noise=3, images=300, seeds=5, methods=4, folds=True),
         Cell(goal="balanced", shares=(0.9, 0.08, 0.02)),
         Cell(goal="worst-group", shares=(0.9, 0.08, 0.02)),
     ],

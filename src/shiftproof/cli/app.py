@@ -45,8 +45,10 @@ def compare(
     out: o.StudyOut,
     methods: o.Methods = None,
     seeds: o.Seeds = None,
+    folds: o.Folds = None,
     model: o.Model = None,
     pretrained: o.Pretrained = None,
+    prompt: o.Prompt = None,
     size: o.Size = None,
     epochs: o.Epochs = None,
     batch_size: o.BatchSize = None,
@@ -84,6 +86,7 @@ def train(
     seed: o.Seed = None,
     model: o.Model = None,
     pretrained: o.Pretrained = None,
+    prompt: o.Prompt = None,
     size: o.Size = None,
     epochs: o.Epochs = None,
     batch_size: o.BatchSize = None,
@@ -122,6 +125,21 @@ def evaluate(
     """Measure a saved model on clean, shifted, corrupted and anomalous images."""
     arguments = _arguments(locals())
     tables.show_results(shiftproof.evaluate(**arguments), out)
+
+
+@app.command()
+def merge(
+    models: Annotated[list[Path], typer.Argument(metavar="MODEL…", help="Two or more models.")],
+    out: o.ModelOut,
+    alpha: o.Alpha = None,
+    calibrate: o.Calibrate = None,
+    data_root: o.DataRoot = None,
+    device: o.Device = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Average the weights of saved models that were fine-tuned from one network."""
+    arguments = _arguments(locals())
+    tables.say(f"Model: {shiftproof.merge(**arguments)}")
 
 
 @app.command()

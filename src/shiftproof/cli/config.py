@@ -9,7 +9,7 @@ from typing import Any
 from shiftproof.core.errors import InputError, did_you_mean
 
 _KEYS_BY_KIND: dict[str, tuple[tuple[type, ...], str]] = {
-    "a whole number": ((int,), "seeds seed size epochs batch_size limit corrupted_images"),
+    "a whole number": ((int,), "seeds seed folds size epochs batch_size limit corrupted_images"),
     "a number": ((int, float), "lr weight_decay max_clean_loss max_cost"),
     "true or false": ((bool,), "pretrained flip controls sharpness"),
     "text in quotes": (
@@ -17,6 +17,7 @@ _KEYS_BY_KIND: dict[str, tuple[tuple[type, ...], str]] = {
         "method model alter device precision test corruptions goal data_root",
     ),
     "text or a list of texts": ((str, list), "methods"),
+    "a list of texts": ((list,), "prompt"),
     'a table of name = "data"': ((dict,), "shift anomaly"),
 }
 _KINDS = {
@@ -68,6 +69,11 @@ def _resolve(key: str, value: Any, folder: Path) -> Any:
         return folder / Path(value).expanduser()
     if key == "test":
         return _locate(value, folder)
+    if key == "model":
+        name, equals, file = value.rpartition("=")
+        for start, rest in (("", value), (name + equals, file), ("hf:", value.removeprefix("hf:"))):
+            if (folder / rest).exists():
+                return f"{start}{folder / rest}"
     if isinstance(value, dict):
         return {name: _locate(data, folder) for name, data in value.items()}
     return value

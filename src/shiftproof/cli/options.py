@@ -34,12 +34,27 @@ DataRoot = Annotated[Path | None, _option(_MAIN, "DIR", "Where data sets given b
 Config = Annotated[Path | None, _option(_MAIN, "FILE.toml", "Options from a file; typed ones win.")]
 Quiet = Annotated[bool, _option(_MAIN, None, "Show no progress.", "--quiet")]
 Methods = Annotated[
-    str | None, _option(_MAIN, "SPEC,SPEC…", "What to compare. Default: erm,anchor,augmix.")
+    str | None,
+    _option(
+        _MAIN,
+        "SPEC,SPEC…",
+        "What to compare. Default: erm,anchor,augmix, or erm,probe,wise,bang if pretrained.",
+    ),
 ]
 Method = Annotated[
     str | None, _option(_MAIN, "SPEC", "Such as anchor:mask=0.1+mixup. Default: erm.", "--method")
 ]
 Seeds = Annotated[int | None, _option(_MAIN, "N", "Runs for each method. Default: 3.")]
+Folds = Annotated[
+    int | None,
+    _option(_MAIN, "N", "In place of seeds. Default: 5, for under 1,000 images and no --test."),
+]
+Alpha = Annotated[
+    float | None, _option(_MAIN, "A", "The second model's share. Default: equal shares.")
+]
+Calibrate = Annotated[
+    str | None, _option(_MAIN, "DATA", "Labelled images that the model was not trained on.")
+]
 Seed = Annotated[int | None, _option(_MAIN, "N", "Default: 0.")]
 
 Model = Annotated[
@@ -47,11 +62,17 @@ Model = Annotated[
     _option(
         _TRAINING,
         "NAME",
-        "A timm name, or small-cnn, slim-cnn, cifar-resnet18, cifar-resnet34, "
-        "cifar-preact-resnet18, cifar-wrn-40-2 or small-vit.",
+        "A timm name, hf:NAME, a saved model, a file of weights, or small-cnn, slim-cnn, "
+        "cifar-resnet18, cifar-resnet34, cifar-preact-resnet18, cifar-wrn-40-2 or small-vit.",
     ),
 ]
-Pretrained = Annotated[bool | None, _option(_TRAINING, None, "Start from timm's weights.")]
+Pretrained = Annotated[
+    bool | None,
+    _option(_TRAINING, None, "Start from trained weights. Default: for photos with no --model."),
+]
+Prompt = Annotated[
+    list[str] | None, _option(_TRAINING, "TEXT", "For CLIP, as in 'a photo of a {}.' Repeats.")
+]
 Size = Annotated[
     int | None, _option(_TRAINING, "PX", "The side of the square that the model sees.")
 ]
@@ -90,7 +111,8 @@ Corruptions = Annotated[
     _option(_SETS, "none|quick|all", "quick, the default, is 15 × 3 severities; all is 19 × 5."),
 ]
 CorruptedImages = Annotated[
-    int | None, _option(_SETS, "N", "Test images to corrupt. Default: 1,000 for quick, else all.")
+    int | None,
+    _option(_SETS, "N", "Test images to corrupt. Default: ≤ 1,000 for quick, else all."),
 ]
 Sharpness = Annotated[bool | None, _option(_SETS, None, "Also measure how flat the loss is.")]
 Train = Annotated[

@@ -48,7 +48,8 @@ def show_results(results: Mapping[str, Any], folder: Path) -> None:
     for note in verdict["notes"] if verdict else ():
         say(note)
     for failure in results["failed_runs"]:
-        say(f"{failure['method']}, seed {failure['seed']} failed: {failure['cause']}.")
+        repeat = "fold" if results["setup"].get("folds") else "seed"
+        say(f"{failure['method']}, {repeat} {failure['seed']} failed: {failure['cause']}.")
     chosen = next(m for m in methods if m["method"] == results["recommendation"]["method"])
     say(f"\nMethod: {chosen['method']}. {chosen['summary']}")
     say(f"Model:  {folder / results['recommendation']['model']}")

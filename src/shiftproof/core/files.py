@@ -55,6 +55,15 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
+@contextmanager
+def filling(folder: Path) -> Iterator[None]:
+    """Hold a new folder while it is written, and leave no lock in it."""
+    with locked(folder):
+        check_free(folder)
+        yield
+    (folder / LOCK).unlink(missing_ok=True)
+
+
 def check_free(folder: Path) -> None:
     """Refuse an output folder that holds anything, or that could not be made."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
@@ -90,9 +99,13 @@ def read_json(path: Path, newest_format: int) -> dict[str, Any]:
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], file_format: int) -> None:
+    write_bytes(path, tensor_bytes(tensors, file_format))
+
+
+def tensor_bytes(tensors: Mapping[str, Tensor], file_format: int) -> bytes:
     # Copies, because safetensors refuses views, tied weights and channels-last strides.
     plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    write_bytes(path, safetensors.torch.save(plain, metadata={"shiftproof": str(file_format)}))
+    return safetensors.torch.save(plain, metadata={"shiftproof": str(file_format)})
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:

@@ -22,6 +22,7 @@ class ImageSet:
             need not be consecutive, and mean nothing in another set.
         groups: (N,) int64 positions in `group_names`, or None.
         group_names: The sites, cameras or other groups.
+        folds: (N,) int64: the fold in which each image is tested, or None if it is in every run.
     """
 
     images: Tensor
@@ -31,6 +32,7 @@ class ImageSet:
     units: Tensor
     groups: Tensor | None
     group_names: tuple[str, ...]
+    folds: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.images)
@@ -46,11 +48,30 @@ class ImageSet:
             names=tuple(self.names[position] for position in index.tolist()),
             units=self.units[index],
             groups=None if self.groups is None else self.groups[index],
+            folds=None if self.folds is None else self.folds[index],
         )
+
+    @property
+    def fold_count(self) -> int:
+        return 1 if self.folds is None else int(self.folds.max()) + 1
+
+    def fold_of(self, seed: int) -> int | None:
+        """A run's seed is also its fold, in a set that has folds."""
+        return None if self.folds is None else seed
+
+    def rows_of(self, seed: int) -> Tensor:
+        """The positions of the images that the run with this seed is tested on."""
+        if self.folds is None:
+            return torch.arange(len(self))
+        return self.folds.eq(seed).nonzero().flatten()
+
+    def tested_by(self, seed: int) -> "ImageSet":
+        return self if self.folds is None else self.subset(self.rows_of(seed))
 
     def fingerprint(self) -> str:
         """A hash of all that can change a result. Renaming a file does not change it."""
-        tensors = (self.images, self.labels, self.units, self.groups)
+        tensors: tuple[Tensor | None, ...] = (self.images, self.labels, self.units, self.groups)
+        tensors += () if self.folds is None else (self.folds,)
         shapes = [None if tensor is None else tuple(tensor.shape) for tensor in tensors]
         digest = hashlib.sha256(json.dumps([shapes, self.classes, self.group_names]).encode())
         for tensor in tensors:

@@ -1,7 +1,7 @@
 """Splits that are the same in every run, stratified by class, and never part a unit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -76,6 +76,16 @@ def make_splits(
             "split can measure that class. Add more images of it."
         )
     return Splits(train.subset(torch.from_numpy(left)), validation, calibration, test)
+
+
+def joined(first: ImageSet, second: ImageSet) -> ImageSet:
+    """Two splits of one source as one set."""
+    parts = {
+        name: torch.cat([own, getattr(second, name)])
+        for name in ("images", "labels", "units", "groups")
+        if (own := getattr(first, name)) is not None
+    }
+    return replace(first, **parts, names=first.names + second.names, folds=None)  # type: ignore[arg-type]
 
 
 def stratified_part(images: ImageSet, count: int, purpose: str) -> Tensor:

@@ -123,5 +123,9 @@ class Method(Named):
         """The steps to expect, any probe included, as a multiple of those of plain `epochs`."""
         return 1.0
 
+    def needs_validation(self) -> bool:
+        """Whether it learns from the validation images, which training must then leave out."""
+        return False
+
     def check_partners(self, partners: Sequence["Method"]) -> None:
         """Refuse a method that this one cannot be joined with."""

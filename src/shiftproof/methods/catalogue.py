@@ -17,6 +17,7 @@ from shiftproof.methods.forde.method import FoRDE
 from shiftproof.methods.groupdro import GroupDRO
 from shiftproof.methods.irm import IRM
 from shiftproof.methods.jtt import JTT
+from shiftproof.methods.merging.methods import Bang, Probe, Soup, Wise
 from shiftproof.methods.mixup import Mixup
 from shiftproof.methods.repulsive import Repulsive
 from shiftproof.methods.sam import SAM
@@ -48,10 +49,15 @@ METHODS: dict[str, type[Method]] = {
         Smooth,
         EMA,
         DFR,
+        Probe,
+        Wise,
+        Bang,
+        Soup,
     )
 }
 BASELINE = ERM.name
 DEFAULT_METHODS = (ERM.name, Anchor.name, AugMix.name)
+DEFAULT_FROM_PRETRAINED = (ERM.name, Probe.name, Wise.name, Bang.name)
 
 
 def list_methods() -> list[dict[str, Any]]:

@@ -53,6 +53,9 @@ class DFR(Method):
     name = "dfr"
     summary = "Fits the last layer again on validation images, with every group counting alike."
 
+    def needs_validation(self) -> bool:
+        return True
+
     def check_partners(self, partners: Sequence[Method]) -> None:
         if any(isinstance(other, Anchor) and other.predict == "mean" for other in partners):
             raise InputError(

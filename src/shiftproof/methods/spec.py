@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from shiftproof.core.errors import InputError, did_you_mean
 from shiftproof.core.settings import parse_settings
 from shiftproof.methods.base import Method
 from shiftproof.methods.catalogue import BASELINE, METHODS
+from shiftproof.methods.merging.methods import Merging
 
 __all__: list[str] = []
 
@@ -46,6 +47,28 @@ class Spec:
     @property
     def networks(self) -> int:
         return max(method.networks() for method in self.methods)
+
+    @property
+    def needs_validation(self) -> bool:
+        return any(method.needs_validation() for method in self.methods)
+
+    @property
+    def merging(self) -> Merging | None:
+        return next((method for method in self.methods if isinstance(method, Merging)), None)
+
+    @property
+    def has_two_parents(self) -> bool:
+        return self.merging is not None and 0 < self.merging.share() < 1
+
+    @property
+    def fitting(self) -> "Spec":
+        """What is trained before any weights are averaged."""
+        if self.merging is None:
+            return self
+        own = (method for method in self.methods if method is not self.merging)
+        by_name = {method.name: method for method in (*own, *self.merging.helpers())}
+        methods = tuple(by_name[name] for name in METHODS if name in by_name)
+        return replace(self, methods=methods or (METHODS[BASELINE](),))
 
     @property
     def summary(self) -> str:

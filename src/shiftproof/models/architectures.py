@@ -1,10 +1,10 @@
-"""Networks by name: ours for small images, any of timm's, or the user's own."""
+"""Networks by name: ours for small images, timm's, Hugging Face's, or the user's own."""
 
 import copy
 import inspect
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
@@ -17,6 +17,7 @@ from torch import nn
 from shiftproof.core.errors import InputError, did_you_mean
 from shiftproof.data.geometry import Geometry
 from shiftproof.models import cifar_resnets
+from shiftproof.models.hugging_face import hub, networks
 from shiftproof.models.preprocessing import Preprocessing
 from shiftproof.models.small_cnn import small_cnn
 
@@ -60,13 +61,20 @@ OURS: dict[str, Callable[[Geometry, int], nn.Module]] = {
 
 @dataclass(frozen=True)
 class Architecture:
-    """Which network. A saved model keeps this, and builds its network again from it."""
+    """Which network. A saved model keeps this, and builds its network again from it.
 
-    source: Literal["shiftproof", "timm", "custom"]
+    Attributes:
+        config: A Hugging Face network's, so that building it needs no connection.
+    """
+
+    source: Literal["shiftproof", "timm", "huggingface", "custom"]
     name: str
+    config: Mapping[str, Any] | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, model: str | Builder) -> "Architecture":
+        if isinstance(model, str) and model.startswith(hub.PREFIX):
+            return cls("huggingface", model, hub.read_config(model.removeprefix(hub.PREFIX)))
         if isinstance(model, str):
             return cls("shiftproof", model) if model in OURS else cls("timm", _timm_name(model))
         if isinstance(model, nn.Module) or not callable(model):
@@ -78,6 +86,14 @@ class Architecture:
         return cls("custom", getattr(model, "__name__", type(model).__name__))
 
     @property
+    def hub_name(self) -> str:
+        return self.name.removeprefix(hub.PREFIX)
+
+    @property
+    def is_clip(self) -> bool:
+        return self.config is not None and self.config["model_type"] == networks.CLIP
+
+    @property
     def memory_format(self) -> torch.memory_format:
         # Users' networks often call `.view`, which fails on channels-last tensors.
         return torch.contiguous_format if self.source == "custom" else torch.channels_last
@@ -85,10 +101,12 @@ class Architecture:
     @property
     def has_fixed_size(self) -> bool:
         """Whether the network is built for one image size, as most transformers are."""
-        return bool(self._timm_config().get("fixed_input_size"))
+        return self.source == "huggingface" or bool(self._timm_config().get("fixed_input_size"))
 
     def published_preprocessing(self) -> Preprocessing:
-        """What timm lists for this network's weights; for a user's own, ImageNet's usual."""
+        """What is listed for this network's weights; for a user's own, ImageNet's usual."""
+        if self.source == "huggingface":
+            return hub.read_preprocessing(self.hub_name)
         config = timm.data.resolve_data_config(pretrained_cfg=self._timm_config())
         channels, height, width = config["input_size"]
         geometry = Geometry(
@@ -115,6 +133,8 @@ class Architecture:
             return self._build_timm(geometry, classes, pretrained)
         if self.source == "shiftproof":
             return OURS[self.name](geometry, classes)
+        if self.config is not None:
+            return networks.build(self.hub_name, self.config, classes, pretrained=pretrained)
         assert builder is not None
         return _build_custom(builder, classes)
 
@@ -129,7 +149,8 @@ class Architecture:
             if pretrained:
                 raise InputError(
                     f"The pretrained weights of {self.name} could not be loaded ({error}). "
-                    "Check the name, --size and the connection to huggingface.co."
+                    "Check the name, --size and the connection to huggingface.co, or give --model "
+                    "a file of weights."
                 ) from error
             raise InputError(
                 f"{self.name} cannot be built for {size[0]} × {size[1]} px ({error}). "
@@ -147,7 +168,8 @@ def _timm_name(name: str) -> str:
     if not timm.is_model(name):
         hint = did_you_mean(name, [*OURS, *timm.list_models()])
         raise InputError(
-            f"Unknown model {name!r}{hint}. Give a timm name, or one of {', '.join(OURS)}."
+            f"Unknown model {name!r}{hint}. Give a timm name, {hub.PREFIX}NAME, a saved model, a "
+            f"file of weights, or one of {', '.join(OURS)}."
         )
     try:
         timm.get_pretrained_cfg(name)

@@ -30,6 +30,11 @@ def last_layer(network: nn.Module, inputs: Tensor) -> tuple[_Layer, bool]:
     return layer, own.shape == outputs.shape and torch.allclose(own, outputs)
 
 
+def last_layer_name(network: nn.Module, inputs: Tensor) -> str:
+    with leaving_no_trace(network):
+        return _watch_classifier(network, inputs)[1]
+
+
 def as_trunk(network: nn.Module, geometry: Geometry) -> tuple[nn.Module, int]:
     """Freeze `network` and remove its classifier, in place. Also returns the feature count."""
     example = torch.zeros(1, geometry.channels, geometry.height, geometry.width)
@@ -37,7 +42,7 @@ def as_trunk(network: nn.Module, geometry: Geometry) -> tuple[nn.Module, int]:
     if callable(reset_classifier := getattr(network, "reset_classifier", None)):  # timm's
         reset_classifier(0)
     else:
-        network.set_submodule(_watch_classifier(network, example)[1], nn.Identity())
+        network.set_submodule(last_layer_name(network, example), nn.Identity())
     with torch.no_grad():
         return network, network(example)[0].numel()
 

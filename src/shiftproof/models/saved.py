@@ -1,6 +1,7 @@
 """The model folder: `model.safetensors` and `model.json`. Loading runs no code from it."""
 
 import os
+import sys
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
@@ -29,7 +30,10 @@ _TRUNK = "trunk"
 
 
 def versions() -> dict[str, str]:
-    return {"shiftproof": __version__, "torch": str(torch.__version__), "timm": timm.__version__}
+    used = {"shiftproof": __version__, "torch": str(torch.__version__), "timm": timm.__version__}
+    if transformers := sys.modules.get("transformers"):
+        used["transformers"] = transformers.__version__
+    return used
 
 
 def save(model: Classifier, folder: Path, training: Mapping[str, Any]) -> None:
@@ -50,7 +54,7 @@ def save(model: Classifier, folder: Path, training: Mapping[str, Any]) -> None:
         **training,
         "versions": versions(),
     }
-    files.write_tensors(folder / WEIGHTS, _weighted_parts(model).state_dict(), FORMAT)
+    files.write_tensors(folder / WEIGHTS, weighted_parts(model).state_dict(), FORMAT)
     files.write_json(folder / DESCRIPTION, description)  # Last: it makes the folder a model.
 
 
@@ -85,8 +89,13 @@ def load_as_trained(folder: Path, build: Builder | None) -> Classifier:
     with files.expecting_our_format(folder / DESCRIPTION), global_seed(0):
         model = _build(description, state, build, folder)
     try:
-        _weighted_parts(model).load_state_dict(state)
+        weighted_parts(model).load_state_dict(state)
     except RuntimeError as error:
+        was = description.get("versions", {}).get("transformers")
+        if model.architecture.source == "huggingface" and was != versions()["transformers"]:
+            raise InputError(
+                f"{folder}: its weights are named as in transformers {was}. Install that version."
+            ) from error
         if model.architecture.source != "custom":
             raise files.damaged(folder / WEIGHTS, f"it does not fit {DESCRIPTION}") from error
         raise InputError(
@@ -106,7 +115,7 @@ def describe(folder: Path) -> dict[str, Any]:
     return files.read_json(folder / DESCRIPTION, FORMAT)
 
 
-def _weighted_parts(model: Classifier) -> nn.Module:
+def weighted_parts(model: Classifier) -> nn.Module:
     """The weights' names begin with the member's number, or with `trunk`."""
     parts = nn.ModuleDict(dict(model.members.named_children()))
     if model.trunk is not None:
@@ -118,7 +127,7 @@ def _build(
     description: Mapping[str, Any], state: Mapping[str, Tensor], build: Builder | None, folder: Path
 ) -> Classifier:
     architecture = Architecture(**description["architecture"])
-    if architecture.source not in ("shiftproof", "timm") and build is None:
+    if architecture.source not in ("shiftproof", "timm", "huggingface") and build is None:
         raise InputError(
             f"{folder}: holds the weights of your own network ({architecture.name}), but not its "
             "code. From Python, pass the function that builds it as `build`."

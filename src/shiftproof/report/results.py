@@ -49,7 +49,8 @@ class Results:
 
     Attributes:
         methods: The baseline, then its rivals.
-        chosen_run: The run that made the recommended model.
+        chosen_run: The run that made the recommended model; after folds, the first of its method.
+        repeat: What tells one run of a method from the next: "seed" or "fold".
         labelled_sets: "test", each "shift/NAME", then "corrupted", where present.
     """
 
@@ -80,7 +81,12 @@ class Results:
             self.chosen.runs[0],
         )
 
-        self.sizes = {name: entry["n"] for run in runs for name, entry in run["sets"].items()}
+        self.repeat = "fold" if record["setup"].get("folds") else "seed"
+        self.sizes = {
+            name: sum(found["n"] for found in self.covering(method, name))
+            for method in sorted(self.methods, key=lambda method: len(method.runs))
+            for name in method.runs[0]["sets"]
+        }
         self.anomaly_sets = [name for name in self.sizes if name.startswith("anomaly/")]
         self.labelled_sets = sorted(
             (name for name in self.sizes if name not in self.anomaly_sets),
@@ -91,6 +97,16 @@ class Results:
     def data_name(self) -> str:
         """The end of the data's path, which is short enough for a title."""
         return "/".join(re.split(r"[/\\]", self.record["setup"]["data"] or "")[-2:])
+
+    def is_folded(self, set_name: str) -> bool:
+        return self.repeat == "fold" and set_name in ("test", "corrupted")
+
+    def covering(self, method: Method, set_name: str) -> list[Record]:
+        """Measurements that hold each image of a set once: those of all folds, or of one run."""
+        if self.is_folded(set_name):
+            return method.measurements(set_name)
+        run = self.chosen_run if method is self.chosen else method.runs[0]
+        return [run["sets"][set_name]] if set_name in run["sets"] else []
 
     def standing(self, method: Method) -> Record | None:
         """The method's line in the verdict: its score, gain, interval, cost and status."""

@@ -46,6 +46,10 @@ def signed(rate: float) -> str:
     return "0.0" if rate == 0 else ("+" if rate > 0 else "−") + points(rate)
 
 
+def with_interval(gain: float | None, low: float | None, high: float | None) -> str:
+    return signed(gain) + ("" if low is None else f" ({signed(low)} to {signed(high)})")
+
+
 @_figure
 def decimal(value: float) -> str:
     return f"{value:.3f}"

@@ -1,15 +1,19 @@
 """A method's parts and new networks, ready to fit."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from torch import nn
 
+from shiftproof.core.errors import InputError
 from shiftproof.core.seams import BatchTransform, Objective, Observer
+from shiftproof.core.seeds import derive_seed
 from shiftproof.data.batches import Examples
 from shiftproof.methods.base import Run
 from shiftproof.methods.joining import JoinedParts
 from shiftproof.methods.spec import Spec
+from shiftproof.study.first_head import has_linear_head, solving_members
 from shiftproof.study.setup import Setup
 from shiftproof.study.shared_work import SharedWork
 from shiftproof.training.loop import Effort, Seams, fit
@@ -18,14 +22,27 @@ from shiftproof.training.recipe import Recipe
 
 
 class Attempt:
-    """One method with one seed."""
+    """One method with one seed.
 
-    def __init__(self, setup: Setup, spec: Spec, seed: int) -> None:
+    Args:
+        trial: The networks are thrown away, so a pretrained one needs no fitted head.
+        shared_work: That of an earlier attempt in the same run.
+    """
+
+    def __init__(
+        self,
+        setup: Setup,
+        spec: Spec,
+        seed: int,
+        *,
+        trial: bool = False,
+        shared_work: SharedWork | None = None,
+    ) -> None:
         self.seed, self.hardware = seed, setup.hardware
         lr = spec.lr or (setup.head_lr if spec.frozen else setup.recipe.lr)
         self.recipe = replace(setup.recipe, epochs=spec.epochs or setup.recipe.epochs, lr=lr)
         self.model = setup.empty_classifier(frozen=spec.frozen)
-        self.shared_work = SharedWork(setup.shared)
+        self.shared_work = shared_work or SharedWork(setup.shared)
         self._build = setup.blueprint.head if spec.frozen else setup.blueprint.network
         self._plain: list[BatchTransform] = [
             ShiftAndFlip(self.recipe.shift, self.recipe.flip),
@@ -45,17 +62,39 @@ class Attempt:
             once=self.shared_work,
         )
         self.parts = JoinedParts(spec, self.run)
-        for member in range(spec.networks):
-            self.model.members.append(self.parts.wrap(self._network(member), member))
+        for member, network in enumerate(self._starting_networks(setup, spec, trial)):
+            self.model.members.append(self.parts.wrap(network, member))
         self.model.place(self.hardware.device)
         transforms = [*self._plain, *self.parts.seams.transforms]
         self.seams = replace(self.parts.seams, transforms=transforms)
 
-    def fit(self, examples: Examples, recipe: Recipe, observers: Sequence[Observer]) -> Effort:
+    def fit(
+        self, examples: Examples, recipe: Recipe, observers: Sequence[Observer], variant: int = 0
+    ) -> Effort:
+        """Each `variant` has its own order of data and its own augmentation."""
         seams = replace(self.seams, observers=[*self.seams.observers, *observers])
-        return fit(
-            self.model.members, examples, recipe, seams, seed=self.seed, hardware=self.hardware
-        )
+        seed = derive_seed(self.seed, "variant", variant) if variant else self.seed
+        return fit(self.model.members, examples, recipe, seams, seed=seed, hardware=self.hardware)
+
+    def _starting_networks(self, setup: Setup, spec: Spec, trial: bool) -> list[nn.Module]:
+        blueprint = setup.blueprint
+        count = spec.networks if spec.networks > 1 else blueprint.start.members
+        networks = [self._network(member) for member in range(count)]
+        # Members see the same batches, so they need their own random heads to differ.
+        if not blueprint.pretrained or spec.networks > 1:
+            return networks
+        if not has_linear_head(networks[0], self.run):
+            if spec.merging:
+                raise InputError(
+                    f"{spec.merging.name} needs a network whose output is that of one linear layer "
+                    "with a bias. Choose another --model, or other --methods."
+                )
+            return networks
+        if trial:
+            return networks
+        refit = spec.merging is not None and spec.merging.refits_head
+        solving = solving_members(blueprint, self.model, self.run, refit=refit)
+        return [copy.deepcopy(network) for network in solving]
 
     def _network(self, member: int) -> nn.Module:
         return self.model.laid_out(self._build(self.seed, member), self.hardware.device)

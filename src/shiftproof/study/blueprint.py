@@ -1,33 +1,70 @@
 """How a study makes its networks."""
 
+import copy
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from shiftproof.core.errors import InputError, warn
 from shiftproof.core.seeds import derive_seed, global_seed
 from shiftproof.data.geometry import Geometry
 from shiftproof.models.architectures import Architecture, Builder
-from shiftproof.models.heads import as_trunk, build_head
+from shiftproof.models.heads import as_trunk, build_head, last_layer
+from shiftproof.models.hugging_face import zero_shot
+from shiftproof.models.preprocessing import Preprocessing
+from shiftproof.models.start import Start
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Blueprint:
-    architecture: Architecture
+    start: Start
     geometry: Geometry
     classes: tuple[str, ...]
-    pretrained: bool
-    builder: Builder | None
+    prompts: tuple[str, ...] | None = None
+
+    @property
+    def architecture(self) -> Architecture:
+        return self.start.architecture
+
+    @property
+    def pretrained(self) -> bool:
+        return self.start.pretrained
+
+    @property
+    def builder(self) -> Builder | None:
+        return self.start.builder
 
     def network(self, seed: int, member: int) -> nn.Module:
         """The same starting weights for one seed and member, whatever the method."""
+        if not self.pretrained or (self.builder and not self.start.stored):
+            return self._build(seed, member)
+        network = copy.deepcopy(self.as_loaded[member % self.start.members])
         with global_seed(derive_seed(seed, "starting weights", member)):
-            return self.architecture.build(
-                self.geometry, len(self.classes), pretrained=self.pretrained, builder=self.builder
-            )
+            last_layer(network, self._example(1))[0].reset_parameters()
+        return network
+
+    @cached_property
+    def published(self) -> Preprocessing:
+        return self.start.preprocessing()
+
+    @cached_property
+    def as_loaded(self) -> list[nn.Module]:
+        """The pretrained members, read once. Copy them before any change."""
+        return [self._build(0, member) for member in range(self.start.members)]
+
+    @cached_property
+    def text_head(self) -> Tensor | None:
+        """CLIP's zero-shot head, where the classes have names."""
+        is_clip = self.architecture.is_clip and self.pretrained and not self.start.stored
+        if not (is_clip and (self.prompts or zero_shot.are_words(self.classes))):
+            if self.prompts:
+                raise InputError(f"--prompt is for a pretrained CLIP, not for {self.start.name}.")
+            return None
+        prompts = self.prompts or zero_shot.PROMPTS
+        return zero_shot.text_head(self.architecture.hub_name, self.classes, prompts)
 
     @cached_property
     def trunk(self) -> tuple[nn.Module, int]:
@@ -36,6 +73,10 @@ class Blueprint:
             raise InputError(
                 "frozen=true trains heads on a frozen network, whose weights would be random "
                 "here. Add --pretrained."
+            )
+        if self.start.stored and self.start.stored.anchored:
+            raise InputError(
+                f"frozen=true cannot start from {self.start.name}, which is anchored. Try probe."
             )
         return as_trunk(self.network(0, 0), self.geometry)
 
@@ -46,15 +87,17 @@ class Blueprint:
 
     def checked_network(self) -> nn.Module:
         """A network that has shown that it takes these images and gives a logit for each class."""
-        network = self.network(0, 0).eval()
-        shape = (2, self.geometry.channels, self.geometry.height, self.geometry.width)
+        example = self._example(2)
         try:
+            network = self.network(0, 0).eval()
             with torch.no_grad():
-                outputs = network(torch.zeros(shape))
+                outputs = network(example)
+        except InputError:
+            raise
         except (RuntimeError, AssertionError, ValueError) as error:
             raise InputError(
-                f"{self.architecture.name} does not take images of shape {shape[1:]} ({error}). "
-                "Choose another --size or --model."
+                f"{self.architecture.name} does not take images of shape "
+                f"{tuple(example.shape[1:])} ({error}). Choose another --size or --model."
             ) from error
         found = tuple(outputs.shape) if torch.is_tensor(outputs) else type(outputs).__name__
         if found != (2, len(self.classes)):
@@ -69,6 +112,8 @@ class Blueprint:
                 "ensemble members start alike. Build a new network in it, or pass "
                 "pretrained=True if those weights are trained."
             )
+        if self.text_head is None and self.architecture.is_clip and not self.start.stored:
+            warn("CLIP's head is not made from text here. That takes classes named in words.")
         return network
 
     def fingerprint(self) -> str:
@@ -77,7 +122,16 @@ class Blueprint:
         layout: list[object] = [(name, tuple(t.shape)) for name, t in network.state_dict().items()]
         if self.builder:
             layout += [type(module).__name__ for module in network.modules()]
+        if self.pretrained:
+            layout += [self.start.fingerprint(), self.prompts]
         return hashlib.sha256(repr(layout).encode()).hexdigest()
+
+    def _build(self, seed: int, member: int) -> nn.Module:
+        with global_seed(derive_seed(seed, "starting weights", member)):
+            return self.start.network(self.geometry, len(self.classes), member)
+
+    def _example(self, count: int) -> Tensor:
+        return torch.zeros(count, self.geometry.channels, self.geometry.height, self.geometry.width)
 
 
 def _same_weights(first: nn.Module, second: nn.Module) -> bool:

@@ -9,9 +9,11 @@ from shiftproof.study.setup import Setup
 
 def training_flags(options: TrainingOptions, setup: Setup) -> list[str]:
     """What was given, and the defaults that another device would choose otherwise."""
+    blueprint, side = setup.blueprint, setup.blueprint.geometry.height
     chosen = {
-        "model": options.model or setup.blueprint.architecture.name,
-        "pretrained": options.pretrained or None,
+        "model": options.model or blueprint.start.name,
+        "pretrained": options.pretrained if options.model else None,
+        "size": options.size or (side if options.model is None and blueprint.pretrained else None),
         "epochs": setup.recipe.epochs,
         "batch_size": setup.recipe.batch_size,
     }
@@ -31,6 +33,8 @@ def flags(**options: object) -> list[str]:
         elif isinstance(value, Mapping):
             for key, data in value.items():
                 words += [flag(name), f"{key}={word(data)}"]
+        elif isinstance(value, list | tuple):
+            words += [each for item in value for each in (flag(name), word(item))]
         elif value is not None:
             words += [flag(name), word(value)]
     return words

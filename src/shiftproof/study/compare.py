@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from shiftproof.core.errors import InputError
 from shiftproof.data.sources import Data
-from shiftproof.methods.catalogue import DEFAULT_METHODS
 from shiftproof.methods.spec import parse_specs
 from shiftproof.models.architectures import Builder
+from shiftproof.models.start import Model
 from shiftproof.study.comparison import Comparison
 from shiftproof.study.progress import Progress
 from shiftproof.study.settings import SetOptions, StrPath, TrainingOptions, check_whole
@@ -19,9 +20,12 @@ def compare(
     *,
     out: StrPath,
     methods: str | Sequence[str] | None = None,
-    seeds: int = 3,
-    model: str | Builder | None = None,
-    pretrained: bool = False,
+    seeds: int | None = None,
+    folds: int | None = None,
+    model: Model | None = None,
+    pretrained: bool | None = None,
+    prompt: Sequence[str] | None = None,
+    build: Builder | None = None,
     size: int | None = None,
     epochs: int | None = None,
     batch_size: int | None = None,
@@ -57,12 +61,17 @@ def compare(
     Raises:
         InputError: Before training starts, if an input cannot be used.
     """
-    specs = parse_specs(DEFAULT_METHODS if methods is None else methods)
+    specs = None if methods is None else parse_specs(methods)
     check_whole("seeds", seeds, 1)
+    check_whole("folds", folds, 2)
+    if seeds and folds:
+        raise InputError("--folds take the place of --seeds. Give one of the two.")
     criteria = Criteria(goal, max_clean_loss, max_cost)
     training = TrainingOptions(
         model=model,
         pretrained=pretrained,
+        prompt=prompt,
+        build=build,
         size=size,
         epochs=epochs,
         batch_size=batch_size,
@@ -85,6 +94,7 @@ def compare(
         data=data,
         specs=specs,
         seeds=seeds,
+        folds=folds,
         training=training,
         sets=set_options,
         criteria=criteria,

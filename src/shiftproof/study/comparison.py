@@ -1,19 +1,22 @@
 """Train each method with each seed, measure them all, and recommend one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from shiftproof.core.errors import collected_warnings
+from shiftproof.data.image_set import ImageSet
 from shiftproof.data.sources import Data, open_data
+from shiftproof.data.splits import stratified_part
+from shiftproof.methods.catalogue import DEFAULT_FROM_PRETRAINED, DEFAULT_METHODS
 from shiftproof.methods.controls import control_for
-from shiftproof.methods.spec import Spec
-from shiftproof.study import command, manifest, results
+from shiftproof.methods.spec import Spec, parse_specs
+from shiftproof.study import command, defaults, manifest, results
 from shiftproof.study.folder import StudyFolder
 from shiftproof.study.progress import Progress
 from shiftproof.study.schedule import Schedule
-from shiftproof.study.sets import open_sets, with_corruptions
+from shiftproof.study.sets import Sets, open_sets, with_corruptions
 from shiftproof.study.settings import (
     SetOptions,
     StrPath,
@@ -23,6 +26,9 @@ from shiftproof.study.settings import (
 )
 from shiftproof.study.setup import Setup, prepare
 from shiftproof.study.verdict import Criteria, check_goal
+from shiftproof.study.verdict.goals import SHIFT
+
+_SEEDS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,19 +36,24 @@ class Comparison:
     """What is asked for.
 
     Attributes:
+        specs: None for the defaults, which depend on the network.
+        seeds, folds: With neither, few images get folds, and others three seeds.
+        shifted_images: The most to keep of each shifted set.
         recipe: Fields of the recipe that no option sets, as a paper's schedule.
         repeat_with: The whole command that repeats the study, where `compare` cannot.
     """
 
     data: Data
-    specs: Sequence[Spec]
-    seeds: int
+    specs: Sequence[Spec] | None
+    seeds: int | None
+    folds: int | None = None
     training: TrainingOptions
     sets: SetOptions
     criteria: Criteria = field(default_factory=Criteria)
     data_root: StrPath | None = None
     controls: bool = False
     sharpness: bool = False
+    shifted_images: int | None = None
     recipe: Mapping[str, Any] = field(default_factory=dict)
     repeat_with: str | None = None
 
@@ -55,15 +66,19 @@ class Comparison:
             root = optional_path(self.data_root)
             parts = open_data(self.data, root=root)
             reported = open_sets(self.sets, parts["train"].classes, root)
-            setup = prepare(parts, self.training, progress, reported, self.recipe)
-            sets = with_corruptions(setup.reported, self.sets)
+            folds: Any = self.folds or (None if self.seeds else "auto")
+            setup = prepare(parts, self.training, progress, reported, self.recipe, folds)
+            pretrained = setup.blueprint.pretrained
+            quick_images = defaults.images_to_corrupt(pretrained, setup.hardware.device)
+            sets = with_corruptions(self._thinned(setup.reported), self.sets, quick_images)
             check_goal(self.criteria.goal, sets.truths)
-            epochs, specs = setup.recipe.epochs, list(self.specs)
+            usual = DEFAULT_FROM_PRETRAINED if pretrained else DEFAULT_METHODS
+            epochs, specs = setup.recipe.epochs, list(self.specs or parse_specs(usual))
             if self.controls:
                 specs = _with_controls(specs, epochs)
             new = manifest.new_manifest(
                 kind="comparison",
-                command=self._words(setup),
+                command=self._words(setup, sets),
                 classes=setup.blueprint.classes,
                 setup=setup.describe(),
                 settings=setup.settings(),
@@ -74,20 +89,35 @@ class Comparison:
             ) | {"repeat_with": self.repeat_with}
             manifest.continued(folder, new)
             setup.announce(progress)
-            schedule = Schedule(folder, setup, sets, specs, self.seeds, progress, self.sharpness)
+            seeds = setup.folds.count if setup.folds else self.seeds or _SEEDS
+            schedule = Schedule(folder, setup, sets, specs, seeds, progress, self.sharpness)
 
             with manifest.opened(folder, new, sets) as study:
                 study["failed_runs"] = schedule.train(study["failed_runs"])
                 manifest.keep_warnings(folder, study, warnings)
                 schedule.measure(study)
+                if setup.folds:
+                    schedule.train_final(results.recommended_method(folder, study, self.criteria))
                 manifest.keep_warnings(folder, study, warnings)
                 return results.publish(folder, study, self.criteria)
 
-    def _words(self, setup: Setup) -> list[str]:
+    def _thinned(self, reported: Mapping[str, ImageSet]) -> dict[str, ImageSet]:
+        return {
+            name: images.subset(stratified_part(images, self.shifted_images, name))
+            if self.shifted_images and name.startswith(SHIFT)
+            else images
+            for name, images in reported.items()
+        }
+
+    def _words(self, setup: Setup, sets: Sets) -> list[str]:
+        options = self.sets
+        if sets.corruptions and setup.blueprint.pretrained:  # The default depends on the device.
+            count = options.corrupted_images or sets.corruptions["images"]
+            options = replace(options, corrupted_images=count)
         return [
             *("shiftproof", "compare", command.word(self.data)),
             *command.training_flags(self.training, setup),
-            *command.set_flags(self.sets),
+            *command.set_flags(options),
             *command.flags(sharpness=self.sharpness or None, data_root=self.data_root),
         ]
 

@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import replace
+from importlib.util import find_spec
 
 import torch
 from torch import nn
 
 from shiftproof.core.errors import InputError
 from shiftproof.data.geometry import Geometry
-from shiftproof.models.architectures import Architecture
+from shiftproof.models.start import Start
+from shiftproof.study.sets import QUICK_IMAGES
 from shiftproof.study.settings import TrainingOptions
 from shiftproof.training.recipe import Recipe
 
@@ -17,35 +19,53 @@ Shape = tuple[int, int, int]
 
 HEAD_LR = 1e-3  # New heads on a frozen network need more than a fine-tuning rate.
 
-_SMALL = 64  # px
+BEST = "hf:facebook/dinov2-small"  # See the PACS table in docs/methods/merging.md.
+FOLDS = 5
+FEW_IMAGES = 1000  # Below this, one test set would be too small to tell methods apart.
+
+_WITHOUT_EXTRAS = "resnet18.a1_in1k"
+_SMALL, _PHOTO, _SIDE_ON_A_CPU = 64, 96, 112  # px
+_FINE_TUNING_EPOCHS = 3
 _CIFAR_IMAGES = 45_000  # The recipe is tuned at this size, and scaled from it.
 _CIFAR_EPOCHS = 10
 
 
-def choose_architecture(
-    options: TrainingOptions, shape: Shape, device: torch.device
-) -> Architecture:
+def choose_start(options: TrainingOptions, shape: Shape, device: torch.device) -> Start:
     if options.model is not None:
-        model = options.model
-    elif options.pretrained:
-        model = "resnet18.a1_in1k"
-    elif device.type == "cpu":
-        model = "small-cnn"
-    else:
-        model = "cifar-resnet18" if (options.size or max(shape[1:])) <= _SMALL else "resnet18"
-    architecture = Architecture.of(model)
-    if options.pretrained and architecture.source == "shiftproof":
-        raise InputError(
-            f"{architecture.name} has no pretrained weights. Drop --pretrained, or give a timm "
-            "name such as resnet18.a1_in1k."
-        )
-    return architecture
+        return Start.of(options.model, options.pretrained, options.build)
+    are_photos = min(shape[1:]) >= _PHOTO
+    if options.pretrained or (options.pretrained is None and are_photos):
+        try:
+            return Start.of(BEST if find_spec("transformers") else _WITHOUT_EXTRAS, True)
+        except InputError as error:
+            raise InputError(f"{error} --no-pretrained trains from scratch instead.") from error
+    if device.type == "cpu":
+        return Start.of("small-cnn", False)
+    is_small = (options.size or max(shape[1:])) <= _SMALL
+    return Start.of("cifar-resnet18" if is_small else "resnet18", False)
 
 
-def choose_geometry(options: TrainingOptions, architecture: Architecture, shape: Shape) -> Geometry:
+def explain_start(options: TrainingOptions, start: Start) -> str | None:
+    """What a user who named no model should know of a pretrained one."""
+    if options.model is not None or not start.pretrained:
+        return None
+    text = f"Training starts from the pretrained {start.name}."
+    if options.pretrained is None:
+        text += " It suits images of this size; --no-pretrained starts from scratch."
+    if start.name != BEST:
+        text += f" With pip install 'shiftproof[hf]' it would be {BEST}, which is more robust."
+    return text
+
+
+def choose_geometry(
+    options: TrainingOptions, start: Start, shape: Shape, device: torch.device
+) -> Geometry:
     channels, height, width = shape
-    if options.pretrained:
-        geometry = architecture.published_preprocessing().geometry
+    architecture = start.architecture
+    if start.pretrained:
+        geometry = start.preprocessing().geometry
+        if options.model is None and device.type == "cpu":
+            geometry = replace(geometry, height=_SIDE_ON_A_CPU, width=_SIDE_ON_A_CPU)
     elif architecture.has_fixed_size:
         published = architecture.published_preprocessing().geometry
         geometry = Geometry(channels, published.height, published.width)
@@ -63,25 +83,26 @@ def choose_recipe(
     network: nn.Module,
     geometry: Geometry,
     *,
+    pretrained: bool,
     images: int,
     colour: bool,
     device: torch.device,
 ) -> Recipe:
     side = min(geometry.height, geometry.width)
-    batch_size = options.batch_size or _batch_size(images, side, device)
+    batch_size = options.batch_size or _batch_size(images, side, pretrained, device)
     # SGD's large steps need batch norm; transformers and plain stacks train better with AdamW.
     has_batch_norm = any(isinstance(module, nn.BatchNorm2d) for module in network.modules())
-    use_sgd = has_batch_norm and not options.pretrained
+    use_sgd = has_batch_norm and not pretrained
     if use_sgd:
         lr = 0.2 * min(batch_size, 256) / 128
-    elif options.pretrained:
-        lr = 5e-4 if has_batch_norm else 5e-5
+    elif pretrained:
+        lr = 1e-4 if has_batch_norm else 3e-5
     else:
         lr = 1e-3
     weight_decay = 1e-3 if use_sgd else 0.05
     return Recipe(
         optimizer="sgd" if use_sgd else "adamw",
-        epochs=options.epochs or _epochs(images, options.pretrained, device),
+        epochs=options.epochs or _epochs(images, pretrained, device),
         batch_size=batch_size,
         lr=options.lr or lr,
         weight_decay=weight_decay if options.weight_decay is None else options.weight_decay,
@@ -91,15 +112,23 @@ def choose_recipe(
     )
 
 
-def _batch_size(images: int, side: int, device: torch.device) -> int:
+def images_to_corrupt(pretrained: bool, device: torch.device) -> int:
+    """Each makes 45 copies, and a pretrained network reads only tens a second on a CPU."""
+    return 50 if pretrained and device.type == "cpu" else QUICK_IMAGES
+
+
+def _batch_size(images: int, side: int, pretrained: bool, device: torch.device) -> int:
+    if pretrained and images < FEW_IMAGES:
+        return 16  # Few epochs of few images must still make enough steps.
     by_data = 128 if images >= 10_000 else 64 if images >= 2_000 else 32
     by_memory = 128 if side <= _SMALL else 32 if device.type == "cpu" else 64
     return min(by_data, by_memory)
 
 
 def _epochs(images: int, pretrained: bool, device: torch.device) -> int:
+    longer = 1 if device.type == "cpu" else 3
     if pretrained:
-        return 10
+        return _FINE_TUNING_EPOCHS * longer
     # A small set needs more epochs to get enough steps.
     scale = min(max(math.sqrt(_CIFAR_IMAGES / images), 1), 3)
-    return round(_CIFAR_EPOCHS * scale * (1 if device.type == "cpu" else 3))
+    return round(_CIFAR_EPOCHS * scale * longer)

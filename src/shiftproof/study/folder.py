@@ -5,9 +5,13 @@ results.json, report.html   made from the rest, at any time
 sets/                       each labelled set's labels, units, groups and file names
 pictures/                   what the report shows
 runs/METHOD/seed-N/         model/, run.json (written last), logits/, and what only some runs
-                            have: saliency/, pace.json, wrong-labels.csv, sharpness.json
+                            have: saliency/, pace.json, wrong-labels.csv, sharpness.json,
+                            merging.json
+runs/METHOD/final/          after folds, the recommended method's model
+parents/                    the weights that averaged models lie between
 """
 
+import hashlib
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,6 +23,7 @@ from torch import Tensor
 
 from shiftproof.core import files
 from shiftproof.core.text import file_name
+from shiftproof.models.saved import WEIGHTS
 from shiftproof.study.verdict import Truth
 
 FORMAT = 1
@@ -32,6 +37,14 @@ class RunFolder:
     @property
     def model(self) -> Path:
         return self.path / "model"
+
+    @property
+    def seed(self) -> int:
+        return int(self.path.name.removeprefix("seed-"))
+
+    def weights_digest(self) -> str:
+        with (self.model / WEIGHTS).open("rb") as weights:
+            return hashlib.file_digest(weights, "sha256").hexdigest()
 
     @property
     def is_finished(self) -> bool:
@@ -90,10 +103,15 @@ class StudyFolder:
     def run(self, method: str, seed: int) -> RunFolder:
         return RunFolder(self.path / "runs" / file_name(method) / f"seed-{seed}")
 
+    def final(self, method: str) -> RunFolder:
+        return RunFolder(self.run(method, 0).path.with_name("final"))
+
+    def parent(self, digest: str) -> Path:
+        return self.path / "parents" / f"{file_name(digest)}.safetensors"
+
     def finished_runs(self, method: str) -> list[RunFolder]:
         records = self.run(method, 0).path.parent.glob("seed-*/run.json")
-        seeds = sorted(int(record.parent.name.removeprefix("seed-")) for record in records)
-        return [self.run(method, seed) for seed in seeds]
+        return sorted((RunFolder(record.parent) for record in records), key=lambda run: run.seed)
 
     def all_finished_runs(self, manifest: Mapping[str, Any]) -> list[RunFolder]:
         return [run for entry in manifest["methods"] for run in self.finished_runs(entry["method"])]
@@ -123,21 +141,30 @@ class StudyFolder:
             "units": truth.units.tolist(),
             "groups": None if truth.groups is None else truth.groups.tolist(),
             "group_names": truth.group_names,
+            "folds": None if truth.folds is None else truth.folds.tolist(),
         }
         files.write_json(self._truth(set_name), content)
 
     def read_truth(self, set_name: str) -> tuple[Truth, list[str]]:
         """A labelled set's truth, and its images' names."""
         content = files.read_json(self._truth(set_name), FORMAT)
-        groups = None if content["groups"] is None else np.array(content["groups"])
+        groups, folds = (
+            None if content.get(key) is None else np.array(content[key])
+            for key in ("groups", "folds")
+        )
         labels, units = np.array(content["labels"]), np.array(content["units"])
-        return Truth(labels, units, groups, tuple(content["group_names"])), content["names"]
+        return Truth(labels, units, groups, tuple(content["group_names"]), folds), content["names"]
 
     def holds_results(self, manifest: Mapping[str, Any]) -> bool:
         return self.results.exists() or bool(self.all_finished_runs(manifest))
 
     def _truth(self, set_name: str) -> Path:
         return self.path / "sets" / f"{_set_path(set_name)}.json"
+
+
+def pictures_of(set_name: str, fold: int | None) -> str:
+    """The name under which a set's pictures lie. Each fold numbers its images from 0."""
+    return set_name if fold is None else f"{set_name}/fold-{fold}"
 
 
 def _set_path(set_name: str) -> str:

@@ -17,7 +17,7 @@ from shiftproof.models import saved
 from shiftproof.models.architectures import Builder
 from shiftproof.models.classifier import Classifier
 from shiftproof.study import members
-from shiftproof.study.folder import RunFolder, StudyFolder
+from shiftproof.study.folder import RunFolder, StudyFolder, pictures_of
 from shiftproof.study.pictures import save_picture
 from shiftproof.study.progress import Progress
 from shiftproof.study.sets import Sets, cell_name, cells, logit_names
@@ -44,44 +44,52 @@ def measure(
     recipes = {cell_name(*cell): cell for cell in cells(sets.corruptions)}
     names = logit_names(sets.images, sets.corruptions)
     runs = [run for run in runs if not all(map(run.has_logits, names))]
-    with progress.task("Measuring", len(runs) * sets.count_images(), seconds) as advance:
+    units = sum(sets.count_images(run.seed) for run in runs)
+    with progress.task("Measuring", units, seconds) as advance:
         for group in _fitting_in_memory(runs):
             models = {run: saved.load(run.model, builder).place(device) for run in group}
+            # A probe has the same weights with every seed.
+            digests = {run: run.weights_digest() for run in group}
             for name in names:
                 source = sets.images[CORRUPTED if name in recipes else name]
-                pending = [run for run in group if not run.has_logits(name)]
-                advance(len(source) * (len(group) - len(pending)))
-                if pending and name in recipes:
+                if name in recipes and not all(run.has_logits(name) for run in group):
                     source = replace(source, images=corrupt(source.images, *recipes[name]))
                     save_picture(folder.path / folder.picture(name, 0), source.images[0])
                 # Gradients on the images that get corrupted, or severity 0 would be other images.
                 sample = sets.images.get(CORRUPTED, source) if name == TEST else source
-                for run in pending:
-                    _measure_one(folder, run, models[run], name, source, sample, spectrum)
-                    advance(len(source))
+                known: dict[object, Tensor] = {}
+                for run in group:
+                    own, key = source.tested_by(run.seed), (digests[run], source.fold_of(run.seed))
+                    if not run.has_logits(name):
+                        if key not in known:
+                            known[key] = compute_logits(models[run], own.images)
+                        outputs = {"logits": known[key]}
+                        _keep(folder, run, models[run], name, own, outputs, sample, spectrum)
+                    advance(len(own))
     if sets.corruptions:
         save_picture(folder.path / folder.picture(CORRUPTED, 0), sets.images[CORRUPTED].images[0])
 
 
-def _measure_one(
+def _keep(
     folder: StudyFolder,
     run: RunFolder,
     model: Classifier,
     name: str,
     source: ImageSet,
+    outputs: dict[str, Tensor],
     gradient_sample: ImageSet,
     spectrum: Callable[[], Spectrum] | None,
 ) -> None:
     images, labels = source.images, source.labels
-    outputs = {"logits": compute_logits(model, images)}
+    pictures = pictures_of(name, source.fold_of(run.seed))
     if labels is not None and not name.startswith(CORRUPTED):
         for mistake in confident_mistakes(outputs["logits"], model.temperature, labels):
             index = mistake["index"]
-            save_picture(folder.path / folder.picture(name, index), images[index])
+            save_picture(folder.path / folder.picture(pictures, index), images[index])
     if labels is not None and len(model.members) > 1:
-        outputs |= members.measure_diversity(model, gradient_sample, spectrum)
+        outputs |= members.measure_diversity(model, gradient_sample.tested_by(run.seed), spectrum)
         if name == TEST:
-            members.save_saliency(folder, run, model, name, images, labels)
+            members.save_saliency(folder, run, model, pictures, images, labels)
     run.write_outputs(name, outputs)
 
 

@@ -13,7 +13,7 @@ from shiftproof.data.image_set import ImageSet
 from shiftproof.evaluation.logits import compute_logits
 from shiftproof.methods.findings import Pace
 from shiftproof.models.classifier import Classifier, pool
-from shiftproof.study.folder import WRONG_LABELS, RunFolder, StudyFolder
+from shiftproof.study.folder import WRONG_LABELS, RunFolder, StudyFolder, pictures_of
 from shiftproof.study.pictures import save_picture
 
 _CLASSES_SHOWN = 20
@@ -30,13 +30,14 @@ def save_pace(
     model: Classifier,
     train: ImageSet,
     unseen_error: float,
+    fold: int | None,
 ) -> None:
     """`unseen_error` is the finished model's, on validation images."""
     assert train.labels is not None
     labels = train.labels
 
     def picture(index: int) -> str:
-        place = folder.picture("train", index)
+        place = folder.picture(pictures_of("train", fold), index)
         save_picture(folder.path / place, train.images[index])
         return place
 

@@ -11,14 +11,14 @@ from shiftproof.core.settings import choose
 from shiftproof.models.saved import versions
 from shiftproof.report.charts import house_style
 from shiftproof.study import command
-from shiftproof.study.claims import useful
+from shiftproof.study.claims import merging, useful
 from shiftproof.study.claims.claim import Claim, Evidence, Experiment, Workplace
 from shiftproof.study.folder import FORMAT
 from shiftproof.study.progress import Progress
 from shiftproof.study.settings import StrPath, optional_path
 from shiftproof.training.hardware import choose_device
 
-CLAIMS = {claim.name: claim for claim in useful.CLAIMS}
+CLAIMS = {claim.name: claim for claim in (*useful.CLAIMS, *merging.CLAIMS)}
 
 _RESULT, _TABLE, _PLOT = "result.json", "table.md", "plot.png"
 

@@ -6,18 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-import torch
-
 from shiftproof.core import files
-from shiftproof.evaluation import figures
 from shiftproof.methods.catalogue import BASELINE
 from shiftproof.methods.spec import parse_spec
 from shiftproof.report.page import render
-from shiftproof.study import command, members
-from shiftproof.study.folder import FORMAT, RunFolder, StudyFolder
+from shiftproof.study import command
+from shiftproof.study.folder import FORMAT, StudyFolder
 from shiftproof.study.manifest import Manifest
 from shiftproof.study.pace import first_pace
-from shiftproof.study.sets import ANOMALY, cell_name, cells, logit_names
+from shiftproof.study.scoring import RunScorer
+from shiftproof.study.sets import QUICK_IMAGES
 from shiftproof.study.verdict import Criteria, Outcome, Truth, judge
 from shiftproof.study.verdict.goals import CORRUPTED, SHIFT, TEST
 
@@ -35,11 +33,15 @@ def publish(folder: StudyFolder, manifest: Manifest, criteria: Criteria) -> Resu
     return results
 
 
+def recommended_method(folder: StudyFolder, manifest: Manifest, criteria: Criteria) -> str:
+    return _assemble(folder, manifest, criteria)["recommendation"]["method"]
+
+
 def judge_pair(folder: StudyFolder, method: str, baseline: str, criteria: Criteria) -> Results:
     """The verdict on two methods of a finished study, as if they were its only ones."""
     manifest = folder.read_manifest()
     assert manifest is not None
-    scorer = _Scorer(folder, manifest)
+    scorer = RunScorer(folder, manifest)
     runs = [*folder.finished_runs(baseline), *folder.finished_runs(method)]
     outcomes = [_outcome(*scorer.score(run)) for run in runs]
     return judge(outcomes, scorer.truths, baseline=baseline, criteria=criteria)["verdict"]
@@ -50,7 +52,7 @@ def write_page(folder: StudyFolder, results: Results) -> None:
 
 
 def _assemble(folder: StudyFolder, manifest: Manifest, criteria: Criteria) -> Results:
-    scorer = _Scorer(folder, manifest)
+    scorer = RunScorer(folder, manifest)
     runs, methods, correct = [], [], []
     for entry in manifest["methods"]:
         scored = [scorer.score(run) for run in folder.finished_runs(entry["method"])]
@@ -61,17 +63,21 @@ def _assemble(folder: StudyFolder, manifest: Manifest, criteria: Criteria) -> Re
 
     if manifest["kind"] == "evaluation":
         words = manifest["command"]
-        verdict = {"verdict": None, "recommendation": _describe_only_run(runs[0])}
+        verdict: Results = {"verdict": None, "recommendation": _describe_only_run(runs[0])}
     else:
         seeds = 1 + max(run["seed"] for run in runs + manifest["failed_runs"])
         listed = [entry["method"] for entry in manifest["methods"]]
         changed = {k: v for k, v in asdict(criteria).items() if v != getattr(Criteria(), k)}
+        folds = manifest["setup"].get("folds")
         words = manifest["command"] + command.flags(
-            methods=",".join(listed), seeds=seeds, **changed
+            methods=",".join(listed), seeds=None if folds else seeds, folds=folds, **changed
         )
         outcomes = list(map(_outcome, runs, correct))
         baseline = BASELINE if BASELINE in listed else listed[0]
         verdict = judge(outcomes, scorer.truths, baseline=baseline, criteria=criteria)
+        if folds:
+            _point_to_final_model(folder, verdict, folds)
+        _note_few_corrupted(verdict["verdict"], scorer.truths)
     return {
         "format": FORMAT,
         **{key: manifest[key] for key in ("kind", "versions", "classes", "setup")},
@@ -87,72 +93,30 @@ def _assemble(folder: StudyFolder, manifest: Manifest, criteria: Criteria) -> Re
     }
 
 
-class _Scorer:
-    def __init__(self, folder: StudyFolder, manifest: Manifest) -> None:
-        self.folder = folder
-        self.set_names = list(manifest["sets"])
-        self.cells = cells(manifest["setup"]["corruptions"])
-        self.truths: dict[str, Truth] = {}
-        self.image_names: dict[str, list[str]] = {}
-        for name in self.set_names:
-            if not name.startswith(ANOMALY):
-                self.truths[name], self.image_names[name] = folder.read_truth(name)
+def _point_to_final_model(folder: StudyFolder, verdict: Results, folds: int) -> None:
+    recommendation = verdict["recommendation"]
+    final = folder.final(recommendation["method"])
+    note = f"The figures come from {folds} folds, in which each image was tested once. "
+    if final.is_finished:
+        recommendation["model"] = folder.relative(final.model)
+        images = final.read_record()["images"]
+        note += f"The model was then trained once more, on {images:,} images, and is not tested."
+    else:
+        note += (
+            "The model is that of one fold. To train one on nearly all the images, run the "
+            "study's command again."
+        )
+    verdict["verdict"]["notes"].append(note)
 
-    def score(self, run: RunFolder) -> tuple[dict[str, Any], dict[str, Any]]:
-        """A run's entry in the results, and which images of each labelled set it got right."""
-        record = run.read_record()
-        temperature = record["temperature"]
-        sets, correct = {}, {}
-        for name in self.set_names:
-            if name in self.truths:
-                scored = self._score_labelled(run, name, temperature)
-                sets[name], correct[name] = scored.figures, scored.correct.numpy()
-                if (groups := self.truths[name].groups) is not None:
-                    names = self.truths[name].group_names
-                    sets[name] |= figures.by_group(scored.correct, torch.from_numpy(groups), names)
-            else:
-                normal, anomalous = run.read_logits(TEST), run.read_logits(name)
-                sets[name] = figures.score_anomalies(normal, anomalous, temperature)
-        record |= {"model": self.folder.relative(run.model), "sets": sets}
-        record["sharpness"] = run.read_note("sharpness")
-        any_set = logit_names(self.set_names, None)[0]
-        record["members"] = len(run.read_logits(any_set))
-        if record["members"] > 1:
-            self._add_member_figures(run, record)
-        return record, correct
 
-    def _add_member_figures(self, run: RunFolder, record: dict[str, Any]) -> None:
-        for name, truth in self.truths.items():
-            found, labels = record["sets"][name], torch.from_numpy(truth.labels)
-            versions = [cell_name(*cell) for cell in self.cells] if name == CORRUPTED else [name]
-            means, each = members.member_figures(run, versions, labels)
-            found |= means
-            if name == CORRUPTED:
-                for (corruption, severity), in_cell in zip(self.cells, each, strict=True):
-                    found["cells"][corruption][str(severity)] |= in_cell
-            if name == TEST:
-                rows = members.saliency_rows(self.folder, run, name, labels, record["members"])
-                found["saliency"] = rows
-
-    def corruption_pictures(self) -> dict[str, Any] | None:
-        pictures: dict[str, Any] = {"clean": self.folder.picture(CORRUPTED, 0)}
-        for name, severity in self.cells:
-            picture = self.folder.picture(cell_name(name, severity), 0)
-            pictures.setdefault(name, {})[str(severity)] = picture
-        return pictures if self.cells else None
-
-    def _score_labelled(self, run: RunFolder, name: str, temperature: float) -> figures.Scored:
-        labels = torch.from_numpy(self.truths[name].labels)
-        if name == CORRUPTED:
-            each = (run.read_logits(cell_name(*cell)) for cell in self.cells)
-            return figures.score_corrupted(self.cells, each, temperature, labels)
-        logits = run.read_logits(name)
-        scored = figures.score_labelled(logits, temperature, labels)
-        mistakes = figures.confident_mistakes(logits, temperature, labels)
-        for mistake in mistakes:
-            mistake["name"] = self.image_names[name][mistake["index"]]
-            mistake["picture"] = self.folder.picture(name, mistake["index"])
-        return figures.Scored(scored.figures | {"mistakes": mistakes}, scored.correct)
+def _note_few_corrupted(verdict: Results, truths: Mapping[str, Truth]) -> None:
+    if verdict["sets"] == [CORRUPTED]:
+        used, present = (len(truths[name].labels) for name in (CORRUPTED, TEST))
+        if used < min(present, QUICK_IMAGES):
+            verdict["notes"].append(
+                f"Only {used:,} of the {present:,} test images were corrupted. In a new study, a "
+                "higher --corrupted-images would narrow the intervals."
+            )
 
 
 def _summarise(entry: Mapping[str, Any], runs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -161,10 +125,10 @@ def _summarise(entry: Mapping[str, Any], runs: Sequence[Mapping[str, Any]]) -> d
         "method": entry["method"],
         "summary": entry["summary"],
         "seeds": len(runs),
-        **{cost: _spread([run[cost] for run in runs])["mean"] for cost in _COSTS},
+        **{cost: spread([run[cost] for run in runs])["mean"] for cost in _COSTS},
         "sets": {
             name: {
-                metric: _spread([run["sets"][name][metric] for run in runs])
+                metric: spread([run["sets"][name][metric] for run in runs])
                 for metric in _METRICS
                 if metric in first
             }
@@ -173,7 +137,7 @@ def _summarise(entry: Mapping[str, Any], runs: Sequence[Mapping[str, Any]]) -> d
     }
 
 
-def _spread(values: Sequence[Any]) -> dict[str, float | None]:
+def spread(values: Sequence[Any]) -> dict[str, float | None]:
     if None in values:
         return {"mean": None, "std": None}
     std = statistics.stdev(values) if len(values) > 1 else None

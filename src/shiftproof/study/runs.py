@@ -1,27 +1,29 @@
-"""One run: plan, build, fit, finish, calibrate."""
+"""One run: fit, merge, calibrate."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import torch
-from torch import nn
 
 from shiftproof.core.batch import Step
 from shiftproof.core.errors import InputError, warn
-from shiftproof.core.seams import Observer
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.wording import a_few
 from shiftproof.evaluation.figures import score_labelled
 from shiftproof.evaluation.logits import compute_logits, seconds_per_image
 from shiftproof.evaluation.temperature import fit_temperature
 from shiftproof.methods.findings import Pace
+from shiftproof.methods.merging.methods import Merging
+from shiftproof.methods.merging.weights import interpolate
 from shiftproof.methods.spec import Spec
-from shiftproof.models.classifier import Classifier, pool
+from shiftproof.models.classifier import Classifier
+from shiftproof.models.weight_files import State
 from shiftproof.study.attempt import Attempt
+from shiftproof.study.fitting import Fitted, OnStep, accuracy_on, fits_of, fitted, snapshot
 from shiftproof.study.progress import Progress
 from shiftproof.study.setup import Setup
 from shiftproof.training.hardware import is_out_of_memory, lacks_derivative
@@ -42,29 +44,48 @@ class Trained:
     provenance: dict[str, Any]
     record: dict[str, Any]
     pace: Pace | None
+    parents: tuple[State, State] | None
 
 
 @dataclass(frozen=True)
 class Estimate:
-    run_seconds: float
+    """`head_seconds` are those of a pretrained network's first head."""
+
+    fit_seconds: float
+    fits: int
+    head_seconds: float
     seconds_per_image: float
 
+    @property
+    def run_seconds(self) -> float:
+        return self.head_seconds + self.fits * self.fit_seconds
 
-def train_run(setup: Setup, spec: Spec, seed: int, progress: Progress, seconds: float) -> Trained:
-    """Train one method with one seed. `seconds` is the estimate that progress goes by."""
+
+def train_run(
+    setup: Setup, spec: Spec, seed: int, progress: Progress, seconds: float, *, final: bool = False
+) -> Trained:
+    """Train one method with one seed. `seconds` is the estimate that progress goes by.
+
+    A `final` run, after folds, may have trained on its validation images.
+    """
     started = time.perf_counter()
-    validation = setup.splits.validation
-    title = f"Training {spec.text}, seed {seed}"
-    with _as_run_error(), progress.task(title, 1, seconds) as advance:
+    title = f"{spec.text}, " + ("the final model" if final else f"{setup.repeat} {seed}")
+    keys, parents = fits_of(spec, seed), None
+    with _as_run_error(), progress.task(f"Training {title}", len(keys), seconds) as advance:
         attempt = Attempt(setup, spec, seed)
-        history = _History(attempt.model, validation)
-        examples = attempt.parts.plan(setup.examples)
-        ticker = _OnStep(lambda step: advance(1 / step.total))
-        effort = attempt.fit(examples, attempt.recipe, [history, ticker])
-        attempt.parts.finish(attempt.model.members)
-        figures = _calibrate(attempt.model, attempt.parts.unspent(validation))
-    findings = attempt.run.findings
-    efforts = [effort, *findings.probes.values()]
+        model, validation = attempt.model, attempt.parts.unspent(setup.splits.validation)
+        fits = [
+            fitted(setup, key, attempt.shared_work, lambda step: advance(1 / step.total))
+            for key in keys
+        ]
+        if fits and spec.merging:
+            parents = _merge(model, spec.merging, fits, validation)
+        elif fits:
+            model.members.load_state_dict(fits[0].state)
+        figures = _calibrate(model, validation)
+    findings = [attempt.run.findings, *(fit.findings for fit in fits)]
+    probes = {key: effort for found in findings for key, effort in found.probes.items()}
+    efforts = [*(fit.effort for fit in fits), *probes.values()]
     record = {
         "method": spec.text,
         "seed": seed,
@@ -72,14 +93,13 @@ def train_run(setup: Setup, spec: Spec, seed: int, progress: Progress, seconds: 
         "total_seconds": time.perf_counter() - started + attempt.shared_work.saved_seconds,
         "steps": sum(each.steps for each in efforts),
         "validation": figures,
-        "history": history.epochs,
+        "history": fits[0].history if fits else [],
     }
-    if findings.pace:
-        _tell_of(findings.pace, spec, setup.blueprint.classes, progress)
-    progress.note(
-        f"{spec.text}, seed {seed}: {figures['accuracy']:.1%} on validation images; "
-        f"{progress.time_left()}"
-    )
+    if pace := findings[-1].pace:
+        _tell_of(pace, spec, setup.blueprint.classes, progress)
+    if not final:
+        accuracy = figures["accuracy"]
+        progress.note(f"{title}: {accuracy:.1%} on validation images; {progress.time_left()}")
     provenance = {
         "method": spec.text,
         "summary": spec.summary,
@@ -88,7 +108,22 @@ def train_run(setup: Setup, spec: Spec, seed: int, progress: Progress, seconds: 
         "pretrained": setup.blueprint.pretrained,
         "recipe": asdict(attempt.recipe),
     }
-    return Trained(attempt.model, provenance, record, findings.pace)
+    return Trained(model, provenance, record, pace, parents if spec.has_two_parents else None)
+
+
+def _merge(
+    model: Classifier, merging: Merging, fits: list[Fitted], validation: ImageSet
+) -> tuple[State, State]:
+    """Move `model` from its start towards its fine-tunings, and return both ends."""
+
+    def accuracy(state: State) -> float:
+        model.members.load_state_dict(state)
+        return accuracy_on(model, validation)
+
+    start = snapshot(model)
+    tuned = merging.combine([fit.state for fit in fits], accuracy)
+    model.members.load_state_dict(interpolate(start, tuned, merging.share()))
+    return start, tuned
 
 
 def try_out(setup: Setup, spec: Spec) -> Estimate:
@@ -108,7 +143,22 @@ def try_out(setup: Setup, spec: Spec) -> Estimate:
 
 
 def _time_a_few_steps(setup: Setup, spec: Spec) -> Estimate:
-    attempt = Attempt(setup, spec, seed=0)
+    attempt = Attempt(setup, spec, seed=0, trial=True)
+    examples, recipe, fits = setup.examples, attempt.recipe, len(fits_of(spec, 0))
+    validation = setup.splits.validation.images
+    per_step = _seconds_per_step(setup, attempt) if fits else 0
+    per_image = seconds_per_image(attempt.model, validation)
+    per_epoch = per_step * examples.steps_per_epoch(recipe.batch_size) + per_image * len(validation)
+    needs_head = setup.blueprint.pretrained and spec.networks == 1
+    return Estimate(
+        per_epoch * spec.fitting.expected_epochs(recipe.epochs),
+        fits,
+        needs_head * per_image * len(examples),
+        per_image,
+    )
+
+
+def _seconds_per_step(setup: Setup, attempt: Attempt) -> float:
     examples, recipe = setup.examples, attempt.recipe
     batch_size = min(recipe.batch_size, len(examples))
     visits = torch.arange(_TRIAL_STEPS * batch_size) % len(examples)
@@ -120,12 +170,8 @@ def _time_a_few_steps(setup: Setup, spec: Spec) -> Estimate:
         moments.append(time.perf_counter())
 
     # No learning: a rate that diverges is the failure of a run, not of the study.
-    attempt.fit(few, replace(recipe, epochs=1, batch_size=batch_size, lr=0.0), [_OnStep(clock)])
-    per_step = min(later - earlier for earlier, later in pairwise(moments))
-    validation = setup.splits.validation.images
-    per_image = seconds_per_image(attempt.model, validation)
-    per_epoch = per_step * examples.steps_per_epoch(batch_size) + per_image * len(validation)
-    return Estimate(per_epoch * spec.expected_epochs(recipe.epochs), per_image)
+    attempt.fit(few, replace(recipe, epochs=1, batch_size=batch_size, lr=0.0), [OnStep(clock)])
+    return min(later - earlier for earlier, later in pairwise(moments))
 
 
 @contextmanager
@@ -159,23 +205,3 @@ def _calibrate(model: Classifier, validation: ImageSet) -> dict[str, float]:
     model.temperature = fit_temperature(logits, validation.labels)
     figures = score_labelled(logits, model.temperature, validation.labels).figures
     return {"accuracy": figures["accuracy"], "nll": figures["nll"]}
-
-
-class _History(Observer):
-    def __init__(self, model: Classifier, validation: ImageSet) -> None:
-        self.model, self.validation = model, validation
-        self.epochs: list[dict[str, float]] = []
-
-    def after_epoch(self, members: nn.ModuleList, epoch: int, loss: float) -> None:
-        assert self.validation.labels is not None
-        predicted = pool(compute_logits(self.model, self.validation.images)).argmax(dim=1)
-        accuracy = predicted.eq(self.validation.labels).double().mean().item()
-        self.epochs.append({"epoch": epoch + 1, "loss": loss, "validation_accuracy": accuracy})
-
-
-class _OnStep(Observer):
-    def __init__(self, callback: Callable[[Step], None]) -> None:
-        self.callback = callback
-
-    def after_step(self, members: nn.ModuleList, step: Step) -> None:
-        self.callback(step)

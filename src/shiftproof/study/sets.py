@@ -1,9 +1,12 @@
 """The sets that every model of a study is measured on."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from shiftproof.corruptions.catalogue import MAIN, NAMES, constants_column
 from shiftproof.data.geometry import Geometry
@@ -17,7 +20,7 @@ from shiftproof.study.verdict.goals import CORRUPTED, SHIFT, TEST
 
 ANOMALY = "anomaly/"
 
-_QUICK_IMAGES = 1000
+QUICK_IMAGES = 1000
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,10 @@ class Sets:
     def truths(self) -> dict[str, Truth]:
         return {name: _truth(part) for name, part in self.labelled.items()}
 
-    def count_images(self) -> int:
+    def count_images(self, seed: int = 0) -> int:
         """How many images one model must classify."""
         copies = {CORRUPTED: len(cells(self.corruptions))}
-        return sum(len(part) * copies.get(name, 1) for name, part in self.images.items())
+        return sum(len(s.rows_of(seed)) * copies.get(name, 1) for name, s in self.images.items())
 
 
 def open_sets(options: SetOptions, classes: Sequence[str], root: Path | None) -> dict[str, Source]:
@@ -64,12 +67,19 @@ def read_sets(
     return images
 
 
-def with_corruptions(images: dict[str, ImageSet], options: SetOptions) -> Sets:
+def with_corruptions(
+    images: dict[str, ImageSet], options: SetOptions, quick_images: int = QUICK_IMAGES
+) -> Sets:
     if options.corruptions == "none" or TEST not in images:
         return Sets(images, None)
     test, quick = images[TEST], options.corruptions == "quick"
-    count = options.corrupted_images or (_QUICK_IMAGES if quick else len(test))
-    clean = test.subset(stratified_part(test, count, "corrupted images"))
+    count = options.corrupted_images or (quick_images if quick else len(test))
+    share, folds = math.ceil(count / test.fold_count), range(test.fold_count)
+    rows = [
+        test.rows_of(fold)[stratified_part(test.tested_by(fold), share, "corrupted images")]
+        for fold in folds
+    ]
+    clean = test.subset(torch.cat(rows).sort().values)
     corruptions = {
         "mode": options.corruptions,
         "column": constants_column(*test.images.shape[2:]),
@@ -100,4 +110,5 @@ def cell_name(corruption: str, severity: int) -> str:
 def _truth(images: ImageSet) -> Truth:
     assert images.labels is not None
     groups = None if images.groups is None else images.groups.numpy()
-    return Truth(images.labels.numpy(), images.units.numpy(), groups, images.group_names)
+    folds = None if images.folds is None else images.folds.numpy()
+    return Truth(images.labels.numpy(), images.units.numpy(), groups, images.group_names, folds)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from pathlib import Path
@@ -11,6 +11,8 @@ from shiftproof.core.errors import InputError, did_you_mean
 from shiftproof.data.alterations import parse_alteration
 from shiftproof.data.sources import Data
 from shiftproof.models.architectures import Builder
+from shiftproof.models.hugging_face.zero_shot import check_prompts
+from shiftproof.models.start import Model
 
 StrPath = str | os.PathLike[str]
 _CORRUPTION_MODES = ("none", "quick", "all")
@@ -20,8 +22,10 @@ _CORRUPTION_MODES = ("none", "quick", "all")
 class TrainingOptions:
     """None leaves a choice to `defaults`."""
 
-    model: str | Builder | None = None
-    pretrained: bool = False
+    model: Model | None = None
+    pretrained: bool | None = None
+    prompt: Sequence[str] | None = None
+    build: Builder | None = None
     size: int | None = None
     epochs: int | None = None
     batch_size: int | None = None
@@ -37,6 +41,8 @@ class TrainingOptions:
         for name, least in (("size", 8), ("epochs", 1), ("batch_size", 2), ("limit", 2)):
             check_whole(name, getattr(self, name), least)
         parse_alteration(self.alter)
+        if self.prompt is not None:
+            check_prompts(self.prompt)
         if self.lr is not None and not (isinstance(self.lr, Real) and 0 < self.lr < math.inf):
             raise InputError(f"--lr must be above 0 and finite, got {self.lr!r}.")
         decay = self.weight_decay

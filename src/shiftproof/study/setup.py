@@ -3,19 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import nn
 
-from shiftproof.core.errors import warn
-from shiftproof.data.alterations import Alteration, parse_alteration
+from shiftproof.core.errors import InputError
+from shiftproof.data.alterations import parse_alteration
 from shiftproof.data.batches import Examples
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.sources import Source
-from shiftproof.data.splits import Splits, make_splits, warn_of_leaks
+from shiftproof.data.splits import Splits
 from shiftproof.data.statistics import channel_statistics
-from shiftproof.data.units import pixel_digests
 from shiftproof.models.classifier import Classifier
 from shiftproof.models.preprocessing import Preprocessing
 from shiftproof.study import defaults
@@ -24,16 +23,20 @@ from shiftproof.study.progress import Progress
 from shiftproof.study.sets import read_sets
 from shiftproof.study.settings import TrainingOptions
 from shiftproof.study.shared_work import Store
+from shiftproof.study.splitting import Folds, split
 from shiftproof.study.verdict.goals import TEST
 from shiftproof.training.hardware import Hardware
 from shiftproof.training.recipe import Recipe
 
-_STRAY_COPIES = 0.01
-
 
 @dataclass(frozen=True)
 class Setup:
-    """`reported` holds the sets to measure on, by name, the test set included."""
+    """What the runs of a study have in common.
+
+    Attributes:
+        reported: The sets to measure on, by name, the test set included.
+        folds: If given, `splits` is the first fold's, and the test set holds every fold.
+    """
 
     origin: str
     blueprint: Blueprint
@@ -44,7 +47,23 @@ class Setup:
     reported: dict[str, ImageSet]
     head_lr: float
     alteration: str | None
+    folds: Folds | None = None
     shared: Store = field(default_factory=dict)
+
+    @property
+    def repeat(self) -> str:
+        return "fold" if self.folds else "seed"
+
+    def for_seed(self, seed: int) -> "Setup":
+        return self._with(self.folds.splits(seed)) if self.folds else self
+
+    def for_final_model(self, *, keep_validation: bool) -> "Setup":
+        assert self.folds is not None
+        return self._with(self.folds.final_splits(keep_validation=keep_validation))
+
+    def _with(self, splits: Splits) -> "Setup":
+        preprocessing = _preprocessing(self.blueprint, splits)
+        return replace(self, splits=splits, preprocessing=preprocessing, shared={})
 
     @cached_property
     def examples(self) -> Examples:
@@ -73,7 +92,7 @@ class Setup:
         return {
             "data": self.origin,
             "alteration": self.alteration,
-            "model": self.blueprint.architecture.name,
+            "model": self.blueprint.start.name,
             "pretrained": self.blueprint.pretrained,
             "channels": geometry.channels,
             "height": geometry.height,
@@ -82,6 +101,7 @@ class Setup:
             "precision": self.hardware.precision,
             "recipe": asdict(self.recipe),
             "splits": splits,
+            "folds": self.folds and self.folds.count,
         }
 
     def settings(self) -> dict[str, Any]:
@@ -101,8 +121,9 @@ class Setup:
     def announce(self, progress: Progress) -> None:
         facts, recipe = self.describe(), self.recipe
         splits = ", ".join(f"{count:,} {name}" for name, count in facts["splits"].items())
+        where = f" in each of {self.folds.count} folds" if self.folds else ""
         progress.note(
-            f"Data:   {len(self.blueprint.classes)} classes; images: {splits}\n"
+            f"Data:   {len(self.blueprint.classes)} classes; images{where}: {splits}\n"
             f"Model:  {facts['model']}, {'pretrained' if facts['pretrained'] else 'from scratch'}, "
             f"{facts['height']} × {facts['width']} px in "
             f"{'grey' if facts['channels'] == 1 else 'colour'}, "
@@ -118,43 +139,45 @@ def prepare(
     progress: Progress,
     reported: Mapping[str, Source] | None = None,
     recipe_changes: Mapping[str, Any] | None = None,
+    folds: int | Literal["auto"] | None = None,
 ) -> Setup:
     """Read the data, split it, and settle every choice. The quick checks come first.
 
     Args:
         parts: The data's own splits.
         reported: The sets that a study was given; None where nothing is measured.
+        folds: "auto" makes them for few images that have no test set.
     """
     hardware = Hardware.choose(options.device, options.precision)
     source = parts["train"]
     shape = source.typical_shape()
-    architecture = defaults.choose_architecture(options, shape, hardware.device)
-    geometry = defaults.choose_geometry(options, architecture, shape)
+    start = defaults.choose_start(options, shape, hardware.device)
+    if explanation := defaults.explain_start(options, start):
+        progress.note(explanation)
+    geometry = defaults.choose_geometry(options, start, shape, hardware.device)
     alteration = parse_alteration(options.alter)
     if alteration and alteration.needs_colour:
         geometry = replace(geometry, channels=3)
-    builder = options.model if callable(options.model) else None
-    blueprint = Blueprint(architecture, geometry, source.classes, options.pretrained, builder)
+    prompts = tuple(options.prompt) if options.prompt else None
+    blueprint = Blueprint(start, geometry, source.classes, prompts)
     sources = {**parts, **(reported or {})}
     if reported is None:
         sources.pop(TEST, None)
     for each in sources.values():
         each.check_classes(source.classes)
+    if isinstance(folds, int) and TEST in sources:
+        raise InputError("--folds tests on the training images, and here is a test set. Drop one.")
     network = blueprint.checked_network()
 
     images = read_sets(sources, geometry, source.classes, progress)
-    splits, measured = _split(images, options.limit, hold_out_test=reported is not None)
-    if alteration:
-        splits, measured = _altered(alteration, splits, measured)
-    if options.pretrained:
-        published = architecture.published_preprocessing()
-        mean, std = published.mean, published.std
-    else:
-        mean, std = channel_statistics(splits.train.images)
+    splits, measured, dealt = split(
+        images, options.limit, alteration, hold_out_test=reported is not None, folds=folds
+    )
     recipe = defaults.choose_recipe(
         options,
         network,
         geometry,
+        pretrained=start.pretrained,
         images=len(splits.train),
         colour=shape[0] == 3,
         device=hardware.device,
@@ -162,59 +185,18 @@ def prepare(
     return Setup(
         origin=source.origin,
         blueprint=blueprint,
-        preprocessing=Preprocessing(geometry, mean, std),
+        preprocessing=_preprocessing(blueprint, splits),
         recipe=replace(recipe, **recipe_changes or {}),
         hardware=hardware,
         splits=splits,
         reported=measured,
         head_lr=options.lr or defaults.HEAD_LR,
         alteration=options.alter,
+        folds=dealt,
     )
 
 
-def _split(
-    images: Mapping[str, ImageSet], limit: int | None, *, hold_out_test: bool
-) -> tuple[Splits, dict[str, ImageSet]]:
-    """The splits, and the sets to report on. Nothing is tuned on a set that is reported."""
-    reported = dict(images)
-    train, validation = reported.pop("train"), reported.pop("validation", None)
-    if validation is not None and (overlap := _overlapping(validation, reported)):
-        warn(
-            f"The data's validation images are also in the set {overlap!r}. Validation images "
-            "are taken from the training data instead, so that its results stay fair."
-        )
-        validation = None
-    splits = make_splits(
-        train,
-        validation=validation,
-        test=reported.get(TEST),
-        hold_out_test=hold_out_test,
-        limit=limit,
-    )
-    if splits.test is not None:
-        reported = {TEST: splits.test} | reported
-    given = {} if validation is None else {"validation": validation}
-    warn_of_leaks(splits.train, given | reported)
-    return splits, reported
-
-
-def _altered(
-    alteration: Alteration, splits: Splits, reported: Mapping[str, ImageSet]
-) -> tuple[Splits, dict[str, ImageSet]]:
-    measured = {name: alteration.of_reported(images, name) for name, images in reported.items()}
-    own = {
-        name: alteration.of_training(images, name)
-        for name, images in vars(splits).items()
-        if name != TEST
-    }
-    return Splits(**own, test=measured.get(TEST)), measured
-
-
-def _overlapping(validation: ImageSet, reported: Mapping[str, ImageSet]) -> str | None:
-    """The name of a reported set that shares more than a few stray copies with `validation`."""
-    tuned_on = set(pixel_digests(validation.images))
-    for name, images in reported.items():
-        shared = tuned_on.intersection(pixel_digests(images.images))
-        if len(shared) > _STRAY_COPIES * min(len(validation), len(images)):
-            return name
-    return None
+def _preprocessing(blueprint: Blueprint, splits: Splits) -> Preprocessing:
+    if blueprint.pretrained:
+        return replace(blueprint.published, geometry=blueprint.geometry)
+    return Preprocessing(blueprint.geometry, *channel_statistics(splits.train.images))

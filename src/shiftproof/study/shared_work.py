@@ -23,8 +23,9 @@ class SharedWork:
 
     def __call__(self, key: Hashable, compute: Callable[[], Any]) -> Any:
         if key not in self._store:
-            started = time.perf_counter()
-            self._store[key] = compute(), time.perf_counter() - started
+            started = time.perf_counter() + self.saved_seconds  # It may use shared work itself.
+            result = compute()
+            self._store[key] = result, time.perf_counter() + self.saved_seconds - started
         elif key not in self._used:
             self.saved_seconds += self._store[key][1]
         self._used.add(key)

@@ -1,5 +1,6 @@
 """Train one model."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from shiftproof.core import files
@@ -10,6 +11,7 @@ from shiftproof.methods.catalogue import BASELINE
 from shiftproof.methods.spec import parse_specs
 from shiftproof.models import saved
 from shiftproof.models.architectures import Builder
+from shiftproof.models.start import Model
 from shiftproof.study.progress import Progress
 from shiftproof.study.runs import RunError, train_run, try_out
 from shiftproof.study.settings import (
@@ -28,8 +30,10 @@ def train(
     out: StrPath,
     method: str = BASELINE,
     seed: int = 0,
-    model: str | Builder | None = None,
-    pretrained: bool = False,
+    model: Model | None = None,
+    pretrained: bool | None = None,
+    prompt: Sequence[str] | None = None,
+    build: Builder | None = None,
     size: int | None = None,
     epochs: int | None = None,
     batch_size: int | None = None,
@@ -64,6 +68,8 @@ def train(
     options = TrainingOptions(
         model=model,
         pretrained=pretrained,
+        prompt=prompt,
+        build=build,
         size=size,
         epochs=epochs,
         batch_size=batch_size,
@@ -85,12 +91,10 @@ def train(
         seconds = try_out(setup, spec).run_seconds
         display.note(f"Method: {spec.text}. {spec.summary}\nExpect about {duration(seconds)}.")
         display.expect(seconds)
-        with files.locked(folder):
-            files.check_free(folder)
+        with files.filling(folder):
             try:
                 trained = train_run(setup, spec, seed, display, seconds)
             except RunError as error:
                 raise InputError(f"Training failed: {error}. No model was saved.") from error
             saved.save(trained.model, folder, trained.provenance)
-    (folder / files.LOCK).unlink(missing_ok=True)
     return folder

@@ -12,6 +12,7 @@ from shiftproof.training.hardware import Hardware
 # Corners of each curve, as (the part of the run that is done, the share of the peak rate).
 SCHEDULES = {
     "triangle": ((0, 0), (0.2, 1), (1, 0)),
+    "constant": ((0, 1), (1, 1)),
     "tenths": ((0, 1), (0.5, 1), (0.5, 0.1), (0.75, 0.1), (0.75, 0.01), (1, 0.01)),
 }
 

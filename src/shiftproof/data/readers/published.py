@@ -2,11 +2,12 @@
 
 import csv
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import timm
 
 from shiftproof.core.errors import InputError
 from shiftproof.data.readers.columns import column
@@ -63,6 +64,30 @@ def _waterbirds(folder: Path, labelled: bool) -> Parts:
     return {name: partial(part, split) for name, split in _BIRD_SPLITS.items()}
 
 
+def _imagenet(folder: Path, labelled: bool) -> Parts:
+    """Its `val` is what everyone reports on."""
+    return {
+        split: folder_parts(folder / name, labelled)["train"]
+        for split, name in (("train", "train"), ("test", "val"))
+    }
+
+
+def _imagenet_v2(folder: Path, labelled: bool) -> Parts:
+    """Its folders are named by class index, and ImageNet's by WordNet id."""
+
+    def renamed() -> Listing:
+        listing = folder_parts(folder, labelled)["train"]()
+        if listing.labels is None:
+            return listing
+        ids = dict(enumerate(timm.data.ImageNetInfo("imagenet-1k").label_names()))
+        if not all(name.isdecimal() and int(name) in ids for name in listing.labels.names):
+            raise _not_as_published(folder)
+        names = tuple(ids[int(name)] for name in listing.labels.names)
+        return replace(listing, labels=replace(listing.labels, names=names))
+
+    return {"train": renamed}
+
+
 def _rows(path: Path, columns: Sequence[str], *, header: bool) -> list[dict[str, str]]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
@@ -115,4 +140,34 @@ PUBLISHED = {
         "metadata.csv at the top.",
         _waterbirds,
     ),
+    **{
+        f"pacs-{domain.partition('_')[0]}": Published(
+            f"pacs/{domain}",
+            "Unpack PACS (Li et al. 2017) so that its images lie in pacs/DOMAIN/CLASS.",
+            folder_parts,
+        )
+        for domain in ("photo", "art_painting", "cartoon", "sketch")
+    },
+    "imagenet": Published(
+        "imagenet",
+        "Unpack ILSVRC 2012 (image-net.org) into it, as train/ID and val/ID.",
+        _imagenet,
+    ),
+    "imagenet-v2": Published(
+        "imagenetv2-matched-frequency-format-val",
+        "Unpack ImageNet-V2's matched-frequency set (Recht et al. 2019) to get it.",
+        _imagenet_v2,
+    ),
+    **{
+        f"imagenet-{kind.lower()}": Published(
+            f"imagenet-{kind.lower()}",
+            f"Unpack the class folders of ImageNet-{kind} ({source}) into it.",
+            folder_parts,
+        )
+        for kind, source in (
+            ("R", "Hendrycks et al. 2021"),
+            ("A", "Hendrycks et al. 2021"),
+            ("Sketch", "Wang et al. 2019"),
+        )
+    },
 }

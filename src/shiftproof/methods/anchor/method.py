@@ -64,6 +64,9 @@ class Anchor(Method):
         warn_if_few(len(reference_set), self.mask)
 
         def wrap(network: nn.Module, member: int) -> nn.Module:
+            if isinstance(network, AnchoredNetwork):  # Training starts from an anchored model.
+                network.prediction = self.prediction()
+                return network
             draws = generator(run.seed, "anchored network", member)
             stored = reference_set[draw_stored(len(reference_set), self.passes, draws)]
             fresh_start = None if run.pretrained else draws

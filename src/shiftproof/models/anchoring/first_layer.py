@@ -66,6 +66,11 @@ class FoldedLayer(nn.Module):
         _set_weight(self.layer, wide.weight.detach().chunk(2, dim=1)[1].clone())
         self.register_buffer("offset", offset)
 
+    @property
+    def weight(self) -> Tensor:
+        """Some networks read their first layer's dtype from it."""
+        return self.layer.weight
+
     def forward(self, x: Tensor) -> Tensor:
         return self.layer(x).add_(self.offset)
 

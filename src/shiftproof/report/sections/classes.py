@@ -42,7 +42,7 @@ def _cell(results: Results, set_name: str, index: int) -> Cell:
     def accuracy_of(method: Method) -> float | None:
         return mean(m["per_class"][index]["accuracy"] for m in method.measurements(set_name))
 
-    n = results.chosen_run["sets"][set_name]["per_class"][index]["n"]
+    n = sum(m["per_class"][index]["n"] or 0 for m in results.covering(results.chosen, set_name))
     accuracy = None if n == 0 else accuracy_of(results.chosen)
     is_rival = results.chosen is not results.baseline
     gain = difference(accuracy, accuracy_of(results.baseline)) if is_rival else None

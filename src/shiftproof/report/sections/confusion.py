@@ -22,19 +22,19 @@ class Matrix:
 
 
 def view(results: Results) -> dict[str, Any] | None:
-    measured = results.chosen_run["sets"]
     matrices = [
-        _matrix(name, measured[name]["confusion"], len(results.classes))
+        _matrix(name, [cell for one in found for cell in one["confusion"]], len(results.classes))
         for name in ("test", results.hardest_set(results.chosen))
-        if name and name in measured
+        if name and (found := results.covering(results.chosen, name))
     ]
     return {"matrices": matrices} if matrices else None
 
 
 def _matrix(set_name: str, cells: list[list[int]], classes: int) -> Matrix:
-    counts = Counter({(true, predicted): n for true, predicted, n in cells})
+    counts: Counter[tuple[int, int]] = Counter()
     totals: Counter[int] = Counter()
-    for (true, _), n in counts.items():
+    for true, predicted, n in cells:
+        counts[true, predicted] += n
         totals[true] += n
     errors = [(pair, n) for pair, n in counts.most_common() if pair[0] != pair[1]]
     # Both classes of each common error, so that a cut matrix still shows those errors.

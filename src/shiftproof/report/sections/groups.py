@@ -1,5 +1,6 @@
 """Accuracy on the worst group of each set that has groups, and on its other weak ones."""
 
+from collections import Counter
 from typing import Any
 
 from shiftproof.report.results import Method, Results, mean
@@ -18,13 +19,17 @@ def view(results: Results) -> dict[str, Any] | None:
 
 def _rows(results: Results, set_name: str) -> list[dict[str, Any]]:
     """The baseline's weakest group first."""
-    first = next(iter(results.baseline.measurements(set_name)), {})
-    rows = [
-        group | {"accuracies": [_accuracy(method, set_name, index) for method in results.methods]}
-        for index, group in enumerate(first.get("per_group", []))
+    sizes: Counter[str] = Counter()
+    for found in results.covering(results.baseline, set_name):
+        sizes.update({group["name"]: group["n"] or 0 for group in found.get("per_group", ())})
+    rows: list[dict[str, Any]] = [
+        {"name": key, "n": n, "accuracies": [_accuracy(m, set_name, key) for m in results.methods]}
+        for key, n in sizes.items()
     ]
     return sorted(rows, key=lambda row: row["accuracies"][0] or 0)
 
 
-def _accuracy(method: Method, set_name: str, index: int) -> float | None:
-    return mean(found["per_group"][index]["accuracy"] for found in method.measurements(set_name))
+def _accuracy(method: Method, set_name: str, name: str) -> float | None:
+    """A fold may lack a group."""
+    groups = (group for found in method.measurements(set_name) for group in found["per_group"])
+    return mean(group["accuracy"] for group in groups if group["name"] == name)

@@ -5,12 +5,15 @@ from typing import Any
 from shiftproof.report.pictures import embed
 from shiftproof.report.results import Results
 
+_SHOWN = 12
+
 
 def view(results: Results) -> dict[str, Any] | None:
-    measured = results.chosen_run["sets"]
-    galleries = [
-        (name, [(mistake, embed(results.folder, mistake.get("picture"))) for mistake in mistakes])
-        for name in results.labelled_sets
-        if (mistakes := measured.get(name, {}).get("mistakes"))
-    ]
+    galleries = []
+    for name in results.labelled_sets:
+        found = results.covering(results.chosen, name)
+        mistakes = [mistake for one in found for mistake in one.get("mistakes", ())]
+        mistakes.sort(key=lambda mistake: -(mistake["confidence"] or 0))
+        if shown := [(one, embed(results.folder, one.get("picture"))) for one in mistakes[:_SHOWN]]:
+            galleries.append((name, shown))
     return {"galleries": galleries} if galleries else None

@@ -14,13 +14,19 @@ from shiftproof.report.charts import BLUE, MUTED, house_style
 from shiftproof.study.claims.claim import Evidence, Workplace
 from shiftproof.study.comparison import Comparison
 from shiftproof.study.folder import StudyFolder
-from shiftproof.study.results import judge_pair
+from shiftproof.study.results import judge_pair, spread
 from shiftproof.study.settings import SetOptions, TrainingOptions
 from shiftproof.study.verdict import Criteria
+from shiftproof.study.verdict.goals import SHIFT
 
 Row = dict[str, Any]
 
-_COLUMNS = {"accuracy": "Accuracy", "worst_group_accuracy": "Worst group"}
+_COLUMNS = {
+    "accuracy": "Accuracy",
+    "worst_group_accuracy": "Worst group",
+    "shifted_accuracy": "Shifted",
+    "false_false_true": "FalseFalseTrue, net",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,9 +42,15 @@ class Study:
     training: TrainingOptions
     pairs: Sequence[tuple[str, str]] = ()
     test: str | None = None
-    goal: str = "test"
+    shift: Mapping[str, str] = field(default_factory=dict)
+    shifted_images: int | None = None
+    goal: str | None = "test"
     seeds: int = 3
     recipe: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def needed_data(self) -> list[str]:
+        return [data for data in (self.data, self.test, *self.shift.values()) if data]
 
     def rows(self, place: Workplace) -> list[Row]:
         comparison = Comparison(
@@ -46,9 +58,10 @@ class Study:
             specs=parse_specs(self.methods),
             seeds=self.seeds,
             training=replace(self.training, device=place.device),
-            sets=SetOptions(test=self.test, corruptions="none"),
+            sets=SetOptions(test=self.test, shift=self.shift, corruptions="none"),
             criteria=Criteria(goal=self.goal, max_clean_loss=1),
             data_root=place.data_root,
+            shifted_images=self.shifted_images,
             recipe=self.recipe,
             repeat_with=place.command,
         )
@@ -69,7 +82,8 @@ class Study:
 
         summary, standing = entry(results["methods"]), entry(verdict["methods"])
         test = summary.get("sets", {}).get("test", {})
-        steps = [run["steps"] for run in results["runs"] if run["method"] == method]
+        runs = [run for run in results["runs"] if run["method"] == method]
+        steps = [run["steps"] for run in runs]
         return {
             "study": self.name,
             "method": method,
@@ -77,9 +91,26 @@ class Study:
             "score": verdict["score_description"],
             "against": verdict["baseline"],
             **{key: test[key] for key in _COLUMNS if key in test},
+            **_under_shift(runs),
             **{key: standing.get(key) for key in ("gain", "low", "high", "status", "cost")},
             "steps": fmean(steps) if steps else None,
         }
+
+
+def _under_shift(runs: Sequence[Row]) -> Row:
+    """Means over the shifted sets, if there are any."""
+    names = [name for name in (runs[0]["sets"] if runs else ()) if name.startswith(SHIFT)]
+    if not names:
+        return {}
+    by_set = {name: [run["sets"][name]["accuracy"] for run in runs] for name in names}
+    figures: Row = {
+        "shifted_accuracy": spread(list(map(fmean, zip(*by_set.values(), strict=True)))),
+        "by_set": {name: spread(values) for name, values in by_set.items()},
+    }
+    if notes := [run["merging"]["sets"] for run in runs if run["merging"]]:
+        net = [fmean(note[name]["net_gain"] for name in names) for note in notes]
+        figures["false_false_true"] = spread(net)
+    return figures
 
 
 @dataclass(frozen=True)
@@ -88,7 +119,7 @@ class Studies:
     expected_time: str
 
     def run(self, place: Workplace) -> Evidence:
-        needed = (data for study in self.studies for data in (study.data, study.test) if data)
+        needed = (data for study in self.studies for data in study.needed_data)
         for data in dict.fromkeys(needed):  # The last study's data must not be missed after hours.
             check_present(data, place.data_root)
         by_study = [study.rows(place) for study in self.studies]
@@ -107,14 +138,12 @@ class Studies:
 
 
 def _cells(row: Row, keys: Sequence[str]) -> list[str]:
-    def spread(figure: Mapping[str, float | None] | None) -> str:
+    def written(figure: Mapping[str, float | None] | None) -> str:
         known = [value for value in (figure or {}).values() if value is not None]
-        return " ± ".join(map(wording.points, known)) or wording.UNKNOWN
+        return " ± ".join(f"{100 * value:.1f}" for value in known) or wording.UNKNOWN
 
-    gain = wording.signed(row["gain"])
-    if row["low"] is not None:
-        gain += f" ({wording.signed(row['low'])} to {wording.signed(row['high'])})"
-    own = [*(spread(row.get(key)) for key in keys), wording.number(row["steps"])]
+    gain = wording.with_interval(row["gain"], row["low"], row["high"])
+    own = [*(written(row.get(key)) for key in keys), wording.number(row["steps"])]
     return [row["study"], row["method"], *own, row["against"], gain, wording.times(row["cost"])]
 
 

@@ -46,12 +46,18 @@ class Truth:
         labels: (images,) class indices.
         units: (images,) equal for images that were not sampled independently of each other.
         groups: (images,) indices into `group_names`, or None where the set has no groups.
+        folds: (images,) the seed of the one run that each image tests; None if it tests all.
     """
 
     labels: np.ndarray
     units: np.ndarray
     groups: np.ndarray | None
     group_names: tuple[str, ...] = ()
+    folds: np.ndarray | None = None
+
+    def tests(self, seed: int) -> np.ndarray:
+        """(images,) bool: those that the run with this seed is tested on."""
+        return np.ones(len(self.labels), bool) if self.folds is None else self.folds == seed
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,7 @@ class Outcome:
 
     Attributes:
         correct: For each set's name, (images,) values in [0, 1]: 1 for a right answer, and for
-            "corrupted" an image's mean over its corruptions.
+            "corrupted" an image's mean over its corruptions. NaN for the images of other folds.
     """
 
     method: str

@@ -48,7 +48,8 @@ def judge(
         for standing in _standings(runs, baseline, goal, sets)
     ]
     choice = recommend(standings)
-    wording = Wording(standings, choice, goal, missing_baseline)
+    has_folds = any(truth.folds is not None for truth in sets.values())
+    wording = Wording(standings, choice, goal, missing_baseline, "fold" if has_folds else "seed")
     best_run = max(
         runs[choice.chosen.method].values(),
         key=lambda run: (run.validation_accuracy, -run.validation_nll),
@@ -86,7 +87,8 @@ def _check(outcomes: Sequence[Outcome], sets: Mapping[str, Truth]) -> None:
         for name, truth in sets.items():
             correct = np.asarray(run.correct.get(name, ()))
             fits = correct.size > 0 and correct.shape == truth.labels.shape
-            if not (fits and ((correct >= 0) & (correct <= 1)).all()):
+            valid = (correct >= 0) & (correct <= 1)
+            if not (fits and np.array_equal(valid, truth.tests(run.seed))):
                 raise InputError(
                     f"{run.model}: lacks a valid result for each of the {len(truth.labels)} "
                     f"images of {name!r}. Evaluate this run again."
@@ -108,9 +110,9 @@ def _standings(
         seeds = gain.seeds if gain else tuple(own)
         clean = change = None
         if TEST in sets:
-            clean = float(_correct(own, seeds, TEST).mean())
+            clean = float(np.nanmean(_correct(own, seeds, TEST)))
             if gain or method == baseline:
-                change = clean - float(_correct(runs[baseline], seeds, TEST).mean())
+                change = clean - float(np.nanmean(_correct(runs[baseline], seeds, TEST)))
         standings.append(
             Standing(
                 method=method,

@@ -7,6 +7,10 @@ images weigh W_u together, deviates from that score by
 
 and Σ z_u² estimates the score's sampling variance (the cluster-robust form, corrected for
 leverage). For U equal units of one image, it is exactly the unbiased variance of x, divided by U.
+
+With folds, each image has one run's answer. The score is that of all the answers together, and a
+run's value is the score plus S times its own images' Σ w_i (x_i − score): for equal folds, its
+fold's accuracy. Its z_u count S times, and are 0 for the units of other folds.
 """
 
 from collections.abc import Mapping, Sequence
@@ -49,6 +53,7 @@ class Scorer:
 
     def __init__(self, goal: Goal, sets: Mapping[str, Truth]) -> None:
         self._means = {name: _weighted_means(goal.measure, sets[name]) for name in goal.sets}
+        self._folded = {name for name in goal.sets if sets[name].folds is not None}
 
     def __call__(self, seeds: Sequence[int], correct: Mapping[str, np.ndarray]) -> Scores:
         """`correct` holds an (S, images) array for each scored set."""
@@ -58,9 +63,9 @@ class Scorer:
         measurable = np.ones(len(seeds), dtype=bool)
         for name, means in self._means.items():
             answers = np.asarray(correct[name], dtype=np.float64)
-            lowest, value = means.lowest(answers)
+            lowest, value, by_unit = (means.of_folds if name in self._folded else means.of)(answers)
             values += value
-            deviations.append(means.deviations(answers, lowest, value))
+            deviations.append(by_unit)
             squares += means.squares[lowest]
             fourths += means.fourths[lowest]
             measurable &= means.units[lowest] > 1
@@ -100,12 +105,25 @@ class _WeightedMeans:
         remainder = np.where(self.units[parts] > 1, 1 - unit_weights[cell], 1)
         self._factors = weights / np.sqrt(remainder)
 
-    def lowest(self, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each run, the part with the lowest mean, and that mean."""
+    def of(self, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each run, the part with the lowest mean, that mean, and its deviations."""
         means = self._means @ answers.T
-        return means.argmin(axis=0), means.min(axis=0)
+        part, mean = means.argmin(axis=0), means.min(axis=0)
+        return part, mean, self._deviations(answers, part, mean)
 
-    def deviations(self, answers: np.ndarray, part: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    def of_folds(self, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The same, for runs that answer NaN outside their fold. A fold may have no run."""
+        runs, answered = len(answers), ~np.isnan(answers)
+        covered = self._means @ answered.any(axis=0).astype(float)
+        totals = self._means @ np.nansum(answers, axis=0)
+        means = np.divide(totals, covered, out=np.full_like(totals, np.inf), where=covered > 0)
+        part, score = means.argmin(), means.min()
+        excess = np.where(answered, answers - score, 0) * runs / covered[part]
+        parts = np.full(runs, part)
+        values = score + (self._means @ excess.T)[part]
+        return parts, values, self._deviations(excess, parts, np.zeros(runs))
+
+    def _deviations(self, answers: np.ndarray, part: np.ndarray, mean: np.ndarray) -> np.ndarray:
         """(S, U) z_u of each run's `mean` over its `part`."""
         by_image = answers - mean[:, None]
         by_image *= self._factors

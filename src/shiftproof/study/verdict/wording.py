@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from shiftproof.data.wording import counted
 from shiftproof.study.verdict.goals import Goal
 from shiftproof.study.verdict.intervals import ROUNDING, Margin
 from shiftproof.study.verdict.recommendation import (
@@ -21,12 +22,14 @@ class Wording:
 
     Attributes:
         missing_baseline: The baseline that was asked for, if none of its runs finished.
+        repeat: What tells one run of a method from the next: "seed" or "fold".
     """
 
     standings: Sequence[Standing]
     choice: Choice
     goal: Goal
     missing_baseline: str | None
+    repeat: str
 
     def reason(self) -> str:
         """One sentence: what to use, and on what evidence."""
@@ -53,12 +56,12 @@ class Wording:
                 notes.append(f"{rival.method} cannot be judged: {rival.excluded_because}.")
             elif rival.seeds < self._baseline.seeds:
                 notes.append(
-                    f"{rival.method} is compared on the {_seeds(rival.seeds)} that both it and "
-                    f"{base} finished."
+                    f"{rival.method} is compared on the {counted(rival.seeds, self.repeat)} that "
+                    f"both it and {base} finished."
                 )
         if doubtful := self._rival_in_doubt():
             if not self.choice.clear:
-                notes.append(_what_would_settle(doubtful))
+                notes.append(_what_would_settle(doubtful, self.repeat))
             elif doubtful.eligible and doubtful.lead > self.choice.best.lead + ROUNDING:
                 notes.append(
                     f"{doubtful.method} scores higher than {self.choice.chosen.method}, but its "
@@ -105,7 +108,7 @@ class Wording:
         if not leader.eligible and leader.lead > ROUNDING:
             finding = f"{result}, but {leader.excluded_because}"
         elif leader.lead > ROUNDING:
-            finding = f"{result}, {_doubt(leader)}"
+            finding = f"{result}, {_doubt(leader, self.repeat)}"
         else:
             finding = f"no method is ahead of {base.method}, and at best {result}"
         return [f"No clear winner: {finding}", self._meanwhile(leader)]
@@ -144,26 +147,27 @@ class Wording:
         return text
 
 
-def _doubt(rival: Standing) -> str:
+def _doubt(rival: Standing, repeat: str) -> str:
     """Why a rival's lead is not proven."""
     if rival.seeds < SEEDS_TO_PROVE:
-        return f"but {_seeds(rival.seeds)} cannot prove a gain"
+        return f"but {counted(rival.seeds, repeat)} cannot prove a gain"
     if rival.gain and rival.gain.margin is None:
         return "but there are too few independent images to prove a gain"
     return "which could be chance"
 
 
-def _what_would_settle(rival: Standing) -> str:
+def _what_would_settle(rival: Standing, repeat: str) -> str:
     margin = rival.gain.margin if rival.gain else None
     if rival.seeds < SEEDS_TO_PROVE:
         return (
-            f"With {_seeds(rival.seeds)}, no gain of {rival.method} could have been proven, "
-            f"however large. That takes at least {SEEDS_TO_PROVE} finished seeds (--seeds)."
+            f"With {counted(rival.seeds, repeat)}, no gain of {rival.method} could have been "
+            f"proven, however large. That takes at least {SEEDS_TO_PROVE} finished {repeat}s "
+            f"(--{repeat}s)."
         )
     if margin is None:
         return (
             "No gain could have been proven, because a score rests on a single image or unit. "
-            "Add labelled images from other units; more seeds would not help."
+            f"Add labelled images from other units; more {repeat}s would not help."
         )
     if margin.half_width >= 1:
         reach = f"This study is too small to have proven any gain of {rival.method}."
@@ -172,6 +176,8 @@ def _what_would_settle(rival: Standing) -> str:
             f"This study could have proven a gain of {rival.method} only if it measured more "
             f"than about {_points(margin.half_width)}."
         )
+    if repeat == "fold":
+        return f"{reach} More labelled images would narrow that."
     return f"{reach} {_remedy(rival.lead, margin)}"
 
 
@@ -216,7 +222,3 @@ def _signed(rate: float) -> str:
 
 def _times(ratio: float) -> str:
     return f"{ratio:.2f} times" if 0.9 < ratio < 1.2 else f"{_size(ratio)} times"
-
-
-def _seeds(count: int) -> str:
-    return "1 seed" if count == 1 else f"{count} seeds"

@@ -1,0 +1,85 @@
+"""Reading a model's files, from the Hugging Face hub or from a folder."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from PIL import Image
+
+from shiftproof.core.errors import InputError
+from shiftproof.core.extras import import_extra
+from shiftproof.data.geometry import Geometry
+from shiftproof.models.preprocessing import Preprocessing
+
+PREFIX = "hf:"
+_LARGEST_CROPPED = 384  # px. ConvNeXt's processor, which ResNet shares, squashes from here on.
+
+
+def library() -> Any:
+    return import_extra("transformers", "hf", "A Hugging Face model")
+
+
+@contextmanager
+def fetching(name: str) -> Iterator[Any]:
+    """Yield transformers, without its progress bars and its report on the new head."""
+    transformers = library()
+    logging = transformers.logging
+    level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield transformers
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # The hub's client and each model's reader raise many kinds.
+        cause = " ".join(str(error).split())[:400]
+        raise InputError(
+            f"{PREFIX}{name} could not be loaded ({cause}). Check the name and the connection to "
+            "huggingface.co, or give the folder of a downloaded copy."
+        ) from error
+    finally:
+        logging.set_verbosity(level)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+def read_config(name: str) -> dict[str, Any]:
+    """All that builds the network again, as JSON values."""
+    with fetching(name) as transformers:
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        if type(config) not in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING:
+            raise InputError(
+                f"{PREFIX}{name} is a {config.model_type} model, which does not classify images. "
+                "Choose a vision model, such as hf:facebook/dinov2-small."
+            )
+        if config.model_type == "timm_wrapper":
+            raise InputError(f"{PREFIX}{name} is one of timm's. Give its name without {PREFIX}.")
+        return json.loads(config.to_json_string(use_diff=False))
+
+
+def read_preprocessing(name: str) -> Preprocessing:
+    with fetching(name) as transformers:
+        processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+        settings = processor.to_dict()
+        normalises = settings.get("do_normalize", True)
+        mean = tuple(settings["image_mean"]) if normalises else (0.0,) * 3
+        std = tuple(settings["image_std"]) if normalises else (1.0,) * 3
+        return Preprocessing(_geometry(settings, len(mean)), mean, std)
+
+
+def _geometry(settings: Mapping[str, Any], channels: int) -> Geometry:
+    size = settings["size"]
+    edge, squash = size.get("shortest_edge"), not size.get("shortest_edge")
+    height, width = (edge, edge) if edge else (size["height"], size["width"])
+    fraction = 1.0
+    if settings.get("crop_pct"):
+        squash = height >= _LARGEST_CROPPED
+        fraction = 1.0 if squash else settings["crop_pct"]
+    elif settings.get("do_center_crop") and (crop := settings.get("crop_size")):
+        # Just under the ratio, so that dividing by it and rounding down gives the size back.
+        fraction = 1.0 if crop["height"] >= height else math.nextafter(crop["height"] / height, 0)
+        height, width = crop["height"], crop["width"]
+    resampling = Image.Resampling(int(settings.get("resample", Image.Resampling.BILINEAR)))
+    return Geometry(channels, height, width, fraction, resampling.name.lower(), squash)

@@ -1,0 +1,91 @@
+"""A transformers model as a plain network: inputs in, logits out."""
+
+import copy
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from shiftproof.core.errors import InputError
+from shiftproof.data.wording import a_few
+from shiftproof.models.hugging_face.hub import PREFIX, fetching
+
+CLIP = "clip"
+
+
+class _Wrapped(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+        takes = inspect.signature(model.forward).parameters
+        self._options = dict.fromkeys({"interpolate_pos_encoding"} & takes.keys(), True)
+        # These compare the input's channels with the config's, and anchoring doubles them.
+        self._counting = [
+            module
+            for module in model.modules()
+            if hasattr(module, "num_channels") and any(module.children())
+        ]
+
+    def run(self, inputs: Tensor) -> Any:
+        for module in self._counting:
+            vars(module)["num_channels"] = inputs.shape[1]
+        return self.model(pixel_values=inputs, **self._options)
+
+
+class _WithItsHead(_Wrapped):
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.run(inputs).logits
+
+
+class _Clip(_Wrapped):
+    """The image tower, and a linear head on its unit-length embedding."""
+
+    def __init__(self, model: Any, classes: int) -> None:
+        super().__init__(model)
+        self.head = nn.Linear(model.config.projection_dim, classes)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.head(F.normalize(self.run(inputs).image_embeds, dim=1))
+
+
+def build(name: str, settings: Mapping[str, Any], classes: int, *, pretrained: bool) -> nn.Module:
+    """Without `pretrained`, this needs only `settings`, and no connection."""
+    with fetching(name) as transformers:
+        config = transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(
+            copy.deepcopy(dict(settings))
+        )
+        is_clip = config.model_type == CLIP
+        if is_clip:
+            config.vision_config.projection_dim = config.projection_dim
+            config, kind = config.vision_config, transformers.CLIPVisionModelWithProjection
+        else:
+            config.num_labels = classes
+            kind = transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(config)]
+        if isinstance(kind, tuple):  # Distilled networks have a second form, with two heads.
+            kind = kind[0]
+        model = _load(kind, name, config) if pretrained else kind(config)
+    return (_Clip(model, classes) if is_clip else _WithItsHead(model)).float().train()
+
+
+def _load(kind: Any, name: str, config: Any) -> nn.Module:
+    model, report = kind.from_pretrained(
+        name,
+        config=config,
+        dtype=torch.float32,
+        ignore_mismatched_sizes=True,
+        output_loading_info=True,
+    )
+    absent = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
+    if random := sorted(key for key in absent if not _may_be_new(key)):
+        raise InputError(
+            f"{PREFIX}{name}: its file has no fitting weights for {a_few(random)}, which would "
+            "stay random. Download it again, or choose another --model."
+        )
+    return model
+
+
+def _may_be_new(key: str) -> bool:
+    return "classifier" in key or key.endswith(("num_batches_tracked", "mask_token"))

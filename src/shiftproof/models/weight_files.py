@@ -1,0 +1,93 @@
+"""Weights that a user has in a file, and the network that they belong to."""
+
+import pickle
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from shiftproof.core import files
+from shiftproof.core.errors import InputError
+from shiftproof.data.wording import a_few
+
+State = Mapping[str, Tensor]
+
+SUFFIXES = (".safetensors", ".pt", ".pth", ".bin", ".ckpt")
+_WRAPPERS = ("module", "_orig_mod")  # DistributedDataParallel's and torch.compile's
+_USUAL = (
+    *(f"resnet{depth}" for depth in (18, 34, 50, 101, 152)),
+    *(f"vit_{size}_patch16_224" for size in ("tiny", "small", "base")),
+    *("convnext_tiny", "densenet121", "efficientnet_b0", "mobilenetv3_large_100"),
+)
+
+
+def plain_key(key: str) -> str:
+    """A weight's name without what wrappers have put in front of it."""
+    return re.sub(rf"^(({'|'.join(_WRAPPERS)})\.)+", "", key)
+
+
+def read_weights(path: Path) -> State:
+    """A state dict, alone or inside a checkpoint. A PyTorch file is read as tensors only."""
+    if path.suffix.lower() == ".safetensors":
+        return {plain_key(key): tensor for key, tensor in files.read_tensors(path).items()}
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise _no_state_dict(path) from error
+    except Exception as error:  # Each way to be cut short has its own type.
+        raise files.damaged(path, " ".join(str(error).split())[:200]) from error
+    for key in ("state_dict", "model_state_dict", "model"):
+        if isinstance(content, Mapping) and isinstance(content.get(key), Mapping):
+            content = content[key]
+    if not (isinstance(content, Mapping) and all(map(torch.is_tensor, content.values()))):
+        raise _no_state_dict(path)
+    return {plain_key(str(key)): tensor for key, tensor in content.items()}
+
+
+def recognise(path: Path, state: State) -> str:
+    """The timm network that the file or its folder is named after, or a usual one that fits."""
+    for word in (path.stem, path.absolute().parent.name):
+        for name in (word, re.split(r"[-.]", word)[0]):
+            if name in timm.list_pretrained(name) or ("." not in name and timm.is_model(name)):
+                return name
+    for name in _USUAL:
+        with torch.device("meta"):
+            network = timm.create_model(name)
+        if not _misfits(network, state, network.pretrained_cfg["classifier"]):
+            return name
+    raise InputError(
+        f"{path}: holds weights, but does not say of which network. Name that too, as in "
+        f"--model resnet18={path}."
+    )
+
+
+def load_under_head(network: nn.Module, state: State, head: str, origin: Path) -> None:
+    """Load all but the layer `head`, and that too if it fits. Nothing else may stay random."""
+    if misfits := _misfits(network, state, head):
+        raise InputError(
+            f"{origin}: its weights do not fit the network: {a_few(misfits)}. Check the network's "
+            "name. A transformer also needs the --size that it was trained at."
+        )
+    shapes = {key: tensor.shape for key, tensor in network.state_dict().items()}
+    fitting = {key: tensor for key, tensor in state.items() if tensor.shape == shapes.get(key)}
+    network.load_state_dict(fitting, strict=False)
+
+
+def _misfits(network: nn.Module, state: State, head: str) -> list[str]:
+    own = network.state_dict()
+    return [
+        key
+        for key in dict.fromkeys([*own, *state])
+        if not (key.startswith(f"{head}.") or key.endswith("num_batches_tracked"))
+        and not (key in own and key in state and own[key].shape == state[key].shape)
+    ]
+
+
+def _no_state_dict(path: Path) -> InputError:
+    return InputError(
+        f"{path}: holds more than weights, and could run code if it were opened. Save only the "
+        "weights, with torch.save(model.state_dict(), FILE)."
+    )

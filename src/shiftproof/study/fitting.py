@@ -1,0 +1,84 @@
+"""One fit of a run: plan, train, finish. Runs that need the same fit share it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from shiftproof.core.batch import Step
+from shiftproof.core.seams import Observer
+from shiftproof.data.image_set import ImageSet
+from shiftproof.evaluation.logits import compute_logits
+from shiftproof.methods.findings import Findings
+from shiftproof.methods.spec import Spec
+from shiftproof.models.classifier import Classifier, pool
+from shiftproof.study.attempt import Attempt
+from shiftproof.study.setup import Setup
+from shiftproof.study.shared_work import SharedWork
+from shiftproof.training.loop import Effort
+
+
+class FitKey(NamedTuple):
+    """`rate` is a factor on the learning rate. A soup has several variants."""
+
+    spec: Spec
+    seed: int
+    variant: int
+    rate: float
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    state: dict[str, Tensor]
+    effort: Effort
+    history: list[dict[str, float]]
+    findings: Findings
+
+
+def fits_of(spec: Spec, seed: int) -> list[FitKey]:
+    rates = spec.merging.rates() if spec.merging else (1.0,)
+    return [FitKey(spec.fitting, seed, variant, rate) for variant, rate in enumerate(rates)]
+
+
+def fitted(
+    setup: Setup, key: FitKey, shared_work: SharedWork, on_step: Callable[[Step], None]
+) -> Fitted:
+    def compute() -> Fitted:
+        attempt = Attempt(setup, key.spec, key.seed, shared_work=shared_work)
+        history = _History(attempt.model, setup.splits.validation)
+        examples = attempt.parts.plan(setup.examples)
+        recipe = replace(attempt.recipe, lr=key.rate * attempt.recipe.lr)
+        effort = attempt.fit(examples, recipe, [history, OnStep(on_step)], key.variant)
+        attempt.parts.finish(attempt.model.members)
+        return Fitted(snapshot(attempt.model), effort, history.epochs, attempt.run.findings)
+
+    return shared_work(key, compute)
+
+
+def snapshot(model: Classifier) -> dict[str, Tensor]:
+    return {name: t.to("cpu", copy=True) for name, t in model.members.state_dict().items()}
+
+
+def accuracy_on(model: Classifier, images: ImageSet) -> float:
+    assert images.labels is not None
+    predicted = pool(compute_logits(model, images.images)).argmax(dim=1)
+    return predicted.eq(images.labels).double().mean().item()
+
+
+class OnStep(Observer):
+    def __init__(self, callback: Callable[[Step], None]) -> None:
+        self.callback = callback
+
+    def after_step(self, members: nn.ModuleList, step: Step) -> None:
+        self.callback(step)
+
+
+class _History(Observer):
+    def __init__(self, model: Classifier, validation: ImageSet) -> None:
+        self.model, self.validation = model, validation
+        self.epochs: list[dict[str, float]] = []
+
+    def after_epoch(self, members: nn.ModuleList, epoch: int, loss: float) -> None:
+        accuracy = accuracy_on(self.model, self.validation)
+        self.epochs.append({"epoch": epoch + 1, "loss": loss, "validation_accuracy": accuracy})

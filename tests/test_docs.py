@@ -105,3 +105,10 @@ def test_the_cards_of_sam_useful_and_the_group_methods_run():
     model[-1].reset_parameters()
     run_snippets("docs/methods/groups.md", last_layer=model[-1], features=features, **names)
     assert torch.equal(model(inputs).argmax(1), labels)
+
+
+def test_the_merging_card_halves_a_fine_tuning():
+    model = torch.nn.Linear(2, 2)
+    start = model.bias.detach().clone()
+    run_snippets("docs/methods/merging.md", model=model, fine_tune=lambda m: m.bias.data.add_(2))
+    torch.testing.assert_close(model.bias.detach(), start + 1)

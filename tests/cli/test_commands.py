@@ -100,7 +100,7 @@ def test_a_config_file_fills_in_what_is_not_typed(cli, tmp_path):
         ("compare photos --seeds 0 --out o", "--seeds"),
         ("compare photos --lr nan --out o", "--lr"),
         ("compare photos --device tpu --out o", "not available"),
-        ("compare photos --corruptions some --out o", "none, quick or all"),
+        ("compare photos --corruptions some --out o", "none, quick, all, bar or a folder"),
         ("compare photos --goal nigt --shift night=night --out o", "night"),
         ("compare photos --shift night --out o", "NAME=DATA"),
         ("compare photos --shift a=night --shift a=night --out o", "two sets are named"),

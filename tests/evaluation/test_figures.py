@@ -4,7 +4,9 @@ import pytest
 import torch
 
 from shiftproof.evaluation import figures
+from shiftproof.evaluation.delivery import Auditor
 from shiftproof.evaluation.temperature import fit_temperature
+from shiftproof.models.abstention import Thresholds
 
 
 def logits(*probabilities):
@@ -36,7 +38,9 @@ def test_a_labelled_set_worked_by_hand():
     assert found["nll"] == pytest.approx(-math.log(0.9 * 0.1 * 0.7) / 3)
     assert found["ece"] == pytest.approx((0.1 + 2 * 0.2) / 3)
     assert found["confusion"] == [[0, 0, 1], [0, 1, 1], [1, 1, 1]]
-    assert found["per_class"][2] == {"n": 0, "accuracy": None}
+    assert found["per_class"][2] == {"n": 0} | dict.fromkeys(
+        ("accuracy", "precision", "recall", "f1")
+    )
 
 
 def test_corrupted_figures_are_means_over_cells_and_not_pooled():
@@ -51,7 +55,9 @@ def test_corrupted_figures_are_means_over_cells_and_not_pooled():
 
 def test_less_confident_means_more_anomalous():
     normal, anomalous = logits([0.9, 0.1], [0.4, 0.6]), logits([0.5, 0.5], [0.2, 0.8])
-    assert figures.score_anomalies(normal, anomalous, 3.0) == {"n": 2, "auroc": 0.75, "fpr95": 0.5}
+    test = {"logits": normal}, torch.tensor([0, 1])
+    found = Auditor(3.0, Thresholds(anomaly_score="entropy"), test).anomalies({"logits": anomalous})
+    assert (found["n"], found["auroc"], found["fpr95"]) == (2, 0.75, 0.5)
 
 
 def test_mistakes_come_most_confident_first():

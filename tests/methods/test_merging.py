@@ -107,7 +107,7 @@ def test_bang_fine_tunes_with_mixup_and_smoothing():
     [
         ("probe+sam", "fine-tunes nothing"),
         ("wise+soup", "each averages"),
-        ("wise+forde", "stay alike"),
+        ("wise+forde:frozen=true", "fine-tunes nothing"),
         ("bang+mixup", "Set bang:mixup"),
         ("wise:alpha=2", "from 0 to 1"),
     ],

@@ -1,6 +1,7 @@
 """Made-up results in the form of `results.json`, with their pictures."""
 
 from collections import Counter
+from itertools import product
 from statistics import fmean, stdev
 
 import numpy as np
@@ -10,6 +11,7 @@ from shiftproof.corruptions.catalogue import MAIN
 
 CLASSES = ["plane", "car", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
 SETS = ("test", "shift/night", "corrupted", "anomaly/other")
+PROMISES = {"max_error": 0.05, "set_coverage": 0.9}
 # What each method in turn adds to the accuracy under shift, and its cost.
 EFFECTS = [(0, 1), (0.06, 1.04), (-0.05, 2.3), (0.01, 4), (0.03, 2), (0, 1.1), (0.02, 8), (0, 1)]
 
@@ -34,7 +36,8 @@ def sample_results(
 
     def measure(name, effect):
         if name.startswith("anomaly/"):
-            return {"n": 500, "auroc": rng.uniform(0.7, 0.9), "fpr95": rng.uniform(0.5, 0.8)}
+            figures = {"auroc": rng.uniform(0.7, 0.9), "aupr": 0.7, "fpr95": rng.uniform(0.5, 0.8)}
+            return {"n": 500, **figures, "scores": {"knn": figures, "energy": figures}}
         skill = 0.88 if name == "test" else 0.6 + effect
         measured = _labelled(rng, skill, len(classes), name.startswith("shift/"), picture)
         measured["worst_group_accuracy"] = skill - 0.3
@@ -71,6 +74,8 @@ def sample_results(
                 for epoch in range(1, 13)
             ],
             "sharpness": _sharpness(50 / (1 + index) + seed),
+            "thresholds": {"anomaly_score": "knn", "images": 600, "promises": PROMISES},
+            "merging": _merging(sets, picture) if index == 1 else None,
             "sets": {name: measure(name, EFFECTS[index][0]) for name in sets},
         }
         for index, method in enumerate(methods)
@@ -134,6 +139,11 @@ def _labelled(rng, skill, classes, lacks_last, picture):
         "accuracy": float(right.mean()),
         "nll": rng.uniform(0.3, 1.5),
         "ece": float(abs(confidence.mean() - right.mean())),
+        "brier": 0.2,
+        "distance": 0.8,
+        "estimated_accuracy": skill + 0.1,
+        "abstention": {"rate": 0.3, "unsure": 0.25, "anomalous": 0.1, "error": 0.9 - skill},
+        "risk_by_coverage": np.linspace(0, 1 - skill, 20).tolist(),
         "uncalibrated": {"nll": 1.6, "ece": rng.uniform(0.1, 0.3)},
         "reliability": [
             {
@@ -161,6 +171,20 @@ def _labelled(rng, skill, classes, lacks_last, picture):
             for index in np.argsort(-confidence * ~right)[:12]
         ],
     }
+
+
+def _merging(sets, picture):
+    shares = (0.2, 0.03, 0.05, 0.1, 0.06, 0.1, 0.01, 0.45)
+    names = ("".join(outcome) for outcome in product(("False", "True"), repeat=3))
+    parent = {"predicted": 1, "confidence": 0.6}
+    found = {
+        "n": 200,
+        "alphas": [0, 0.5, 1],
+        **{key: [0.62, 0.68, 0.61] for key in ("weight_ensemble", "output_ensemble", "confidence")},
+        "groups": dict(zip(names, shares, strict=True)),
+        "rescued": [{"picture": picture, "label": 0, "parents": [parent] * 2}],
+    }
+    return {"alpha": 0.5, "sets": dict.fromkeys(("test", *sets[1:2]), found)}
 
 
 def _sharpness(top):
@@ -213,7 +237,6 @@ def _setup(side, corruptions, severities):
             "names": list(corruptions),
             "severities": list(severities),
         },
-        "anomaly_score": "energy",
     }
 
 

@@ -37,19 +37,19 @@ def small(folder, **options):
 @pytest.mark.parametrize(
     ("sample", "options", "absent"),
     [
-        (sample_evaluation, {}, {"gains", "curves", "pace", "sharpness"}),
+        (sample_evaluation, {}, {"gains", "curves", "pace", "sharpness", "merging"}),
         (
             sample_evaluation,
             {"sets": ["anomaly/other"]},
-            set(EVERY_SECTION) - {"verdict", "breakdown", "setup"},
+            set(EVERY_SECTION) - {"verdict", "breakdown", "figures", "setup"},
         ),
         (
             sample_evaluation,
             {"sets": ["corrupted"]},
-            {"gains", "curves", "mistakes", "pace", "sharpness"},
+            {"gains", "curves", "mistakes", "pace", "sharpness", "field", "merging"},
         ),
         (small, {"sets": ["shift/night"], "classes": ["cat", "dog"]}, {"corruptions"}),
-        (small, {"methods": ["erm"]}, {"gains", "corruptions"}),
+        (small, {"methods": ["erm"]}, {"gains", "corruptions", "field", "merging"}),
     ],
 )
 def test_sections_with_nothing_to_show_are_left_out(tmp_path, sample, options, absent):
@@ -84,7 +84,11 @@ def test_the_verdict_carries_every_caveat_once(tmp_path):
 
 def without_figures(value, keep):
     if isinstance(value, dict):
-        return {key: without_figures(inner, keep) for key, inner in value.items()}
+        whole = ("merging", "risk_by_coverage", "promises")  # These are complete, or absent.
+        return {
+            key: type(inner)() if key in whole else without_figures(inner, keep)
+            for key, inner in value.items()
+        }
     if isinstance(value, list):
         return [without_figures(inner, keep) for inner in value]
     return None if isinstance(value, float) and not keep() else value

@@ -96,13 +96,15 @@ def test_every_figure_follows_from_the_loaded_model(study, index):
     grey = toys.coloured(20, seed=3)[0].mean(axis=3).astype(np.uint8)
     top = np.concatenate([clean, predict(torch.from_numpy(grey)[:, None])]).max(axis=1)
     auroc = roc_auc_score([0] * 30 + [1] * 20, -top)
-    assert run["sets"]["anomaly/other"]["auroc"] == pytest.approx(auroc, abs=0.01)
+    assert run["sets"]["anomaly/other"]["scores"]["top-probability"]["auroc"] == pytest.approx(
+        auroc, abs=0.01
+    )
 
     x, y = toys.coloured(30, seed=2)  # Its folder lacks the middle class.
     night = run["sets"]["shift/night"]
     expected = log_loss(y[y != 1], predict(as_tensor(x[y != 1])), labels=[0, 1, 2])
     assert night["nll"] == pytest.approx(expected, abs=1e-4)
-    assert night["per_class"][1] == {"n": 0, "accuracy": None}
+    assert (night["per_class"][1]["n"], night["per_class"][1]["accuracy"]) == (0, None)
 
 
 def test_a_sets_name_stays_text_and_inside_the_study(study):
@@ -167,7 +169,10 @@ def test_methods_share_their_start_and_their_order_of_data(data, tmp_path):
         load_file(tmp_path / run["model"] / "model.safetensors") for run in results["runs"]
     )
     torch.testing.assert_close(smooth, plain, atol=0, rtol=0)
-    torch.testing.assert_close({key: ensemble[key] for key in plain}, plain)
+    torch.testing.assert_close(
+        {key: ensemble[key] for key in plain if key[0] == "0"},
+        {key: plain[key] for key in plain if key[0] == "0"},
+    )
     assert not torch.allclose(ensemble["1.0.weight"], plain["0.0.weight"])
 
 

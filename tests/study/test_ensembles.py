@@ -62,7 +62,7 @@ def test_heads_learn_on_a_trunk_that_never_changes(data, tmp_path, monkeypatch, 
     assert run["sets"]["test"]["accuracy"] > 0.9
     assert run["validation"]["accuracy"] > 0.9
     state = load_file(tmp_path / "study" / run["model"] / "model.safetensors")
-    assert {key.partition(".")[0] for key in state} == {"trunk", "0", "1", "2", "3"}
+    assert {key.partition(".")[0] for key in state} == {"bank", "trunk", "0", "1", "2", "3"}
     if network == "own":
         for key, tensor in own[:-1].state_dict().items():
             assert torch.equal(state[f"trunk.{key}"], tensor)
@@ -95,7 +95,7 @@ def test_a_network_that_cuts_off_its_gradient_is_an_ensemble_but_no_forde(data, 
 
 
 def test_diversity_is_measured_on_the_same_images_at_every_severity(data, tmp_path, monkeypatch):
-    monkeypatch.setattr("shiftproof.study.measuring.corrupt", lambda images, *_: images)
+    monkeypatch.setattr("shiftproof.study.sets.corrupt", lambda images, *_: images)
     options = OPTIONS | {"methods": "ensemble", "corruptions": "quick", "corrupted_images": 3}
     sets = shiftproof.compare(data, out=tmp_path / "study", **options)["runs"][0]["sets"]
     clean, unchanged = (sets[name]["gradient_diversity"] for name in ("test", "corrupted"))

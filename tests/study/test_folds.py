@@ -86,11 +86,12 @@ def test_every_image_is_tested_once_by_a_model_that_never_saw_it(tmp_path, monke
     np.savez(tmp_path / "few.npz", x=x, y=y, group=np.arange(100) < 3)
     seen, train_run = {}, schedule.train_run
 
-    def watching(setup, spec, seed, *rest, final=False):
-        seen["final" if final else seed] = setup.splits
-        return train_run(setup, spec, seed, *rest, final=final)
+    def watching(setup, spec, seed, *rest, temperature=None):
+        seen["final" if temperature else seed] = setup.splits
+        return train_run(setup, spec, seed, *rest, temperature=temperature)
 
     monkeypatch.setattr(schedule, "train_run", watching)
+    monkeypatch.setattr("shiftproof.study.sets.MAIN", ("fog",))
     out = tmp_path / "study"
     options = OPTIONS | {"methods": "erm,ensemble:members=2", "corrupted_images": 5}
     results = shiftproof.compare(tmp_path / "few.npz", out=out, **options)

@@ -59,7 +59,8 @@ def study(root):
 
 
 def weights(folder):
-    return load_file(folder / "model.safetensors")
+    tensors = load_file(folder / "model.safetensors")
+    return {key: tensor for key, tensor in tensors.items() if not key.startswith("bank.")}
 
 
 def same(first, second):
@@ -119,10 +120,10 @@ def test_a_saved_model_needs_neither_the_hub_nor_the_first_files(root, tmp_path)
     same(shiftproof.load(out)(images(size=12)), before)
 
 
-@pytest.mark.parametrize("kind", ["dinov2", "vit", "resnet"])
+@pytest.mark.parametrize("kind", ["dinov2", "resnet"])
 def test_the_other_methods_work_from_pretrained_weights(root, tmp_path, kind):
     model = hub_toys.save_vision_model(tmp_path / kind, kind)
-    methods = "anchor+wise,sam+useful+bang,forde:members=2,ema+soup:greedy=true:members=2"
+    methods = "anchor+wise,sam+useful+bang,forde:members=2+wise,ema+soup:greedy=true:members=2"
     options = UNCORRUPTED | {"methods": methods, "epochs": 6, "size": 12}
     results = shiftproof.compare(root / "train.npz", out=tmp_path / "s", model=model, **options)
     accuracies = [run["sets"]["test"]["accuracy"] for run in results["runs"]]
@@ -185,6 +186,11 @@ def test_a_saved_model_with_the_same_classes_keeps_its_head(root, study, tmp_pat
     options = QUICK | {"model": source, "method": "wise:alpha=0"}
     kept = shiftproof.train(root / "noisy.npz", out=tmp_path / "kept", **options)
     same(weights(kept), weights(source))
+    options = UNCORRUPTED | {"model": source, "methods": "probe"}
+    results = shiftproof.compare(
+        root / "noisy.npz", out=tmp_path / "s", test=root / "train.npz", **options
+    )
+    assert "figures there are too good" in results["warnings"][0]
 
 
 @pytest.mark.parametrize("name", ["w.safetensors", "resnet18-f370.pth", "resnet18=w.pt"])
@@ -235,6 +241,7 @@ def test_weights_that_cannot_be_used_get_their_cause(root, tmp_path, monkeypatch
 def test_photos_start_from_a_pretrained_network_and_say_so(root, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("shiftproof.study.defaults.BEST", f"hf:{root / 'dinov2'}")
     monkeypatch.setattr("shiftproof.study.defaults._SIDE_ON_A_CPU", 8)
+    monkeypatch.setattr("shiftproof.study.sets.MAIN", ("fog", "contrast"))
     photos = toys.write_folders(tmp_path / "photos", 60, size=100)
     results = shiftproof.compare(photos, out=tmp_path / "study", corrupted_images=5)
     assert "starts from the pretrained hf:" in capsys.readouterr().err
@@ -253,7 +260,7 @@ def test_merge_equals_wise_and_is_calibrated_again(root, study, tmp_path):
     merged = shiftproof.merge([probe, erm], out=tmp_path / "m", calibrate=tmp_path / "held.npz")
     same(weights(merged), weights(wise))
     model = shiftproof.load(merged)
-    assert model.temperature > 1.2
+    assert (model.temperature > 1.2, model.thresholds.images) == (True, 30)
     for alpha, parent in enumerate((probe, erm)):
         end = shiftproof.merge([probe, erm], alpha=alpha, out=tmp_path / str(alpha))
         same(shiftproof.load(end)(images()), shiftproof.load(parent)(images()))

@@ -153,7 +153,10 @@ def test_dfr_changes_the_last_layer_alone(data, tmp_path):
     runs = shiftproof.compare(data, out=tmp_path, methods="anchor,anchor+dfr", **OPTIONS)["runs"]
     before, after = (load_file(tmp_path / run["model"] / "model.safetensors") for run in runs)
     changed = [key for key in before if not torch.equal(before[key], after[key])]
-    assert changed == ["0.network.5.bias", "0.network.5.weight"]
+    assert [key for key in changed if not key.startswith("bank.")] == [
+        "0.network.5.bias",
+        "0.network.5.weight",
+    ]
 
 
 def test_a_class_that_is_left_alone_is_named_in_the_report(tmp_path):

@@ -58,11 +58,18 @@ def compare(
     limit: o.Limit = None,
     alter: o.Alter = None,
     precision: o.Precision = None,
+    max_error: o.MaxError = None,
+    coverage: o.Coverage = None,
+    set_coverage: o.SetCoverage = None,
+    anomaly_score: o.AnomalyScore = None,
     test: o.Test = None,
     shift: o.Shift = None,
+    unlabelled: o.Unlabelled = None,
     anomaly: o.Anomaly = None,
+    restrict: o.Restrict = None,
     corruptions: o.Corruptions = None,
     corrupted_images: o.CorruptedImages = None,
+    adapt: o.Adapt = None,
     sharpness: o.Sharpness = None,
     goal: o.Goal = None,
     max_clean_loss: o.MaxCleanLoss = None,
@@ -96,6 +103,10 @@ def train(
     limit: o.Limit = None,
     alter: o.Alter = None,
     precision: o.Precision = None,
+    max_error: o.MaxError = None,
+    coverage: o.Coverage = None,
+    set_coverage: o.SetCoverage = None,
+    anomaly_score: o.AnomalyScore = None,
     data_root: o.DataRoot = None,
     device: o.Device = None,
     config: o.Config = None,
@@ -108,23 +119,103 @@ def train(
 
 @app.command()
 def evaluate(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model's folder.")],
+    model: o.AnyModel,
     out: o.StudyOut,
     test: o.Test = None,
     shift: o.Shift = None,
+    unlabelled: o.Unlabelled = None,
     anomaly: o.Anomaly = None,
+    restrict: o.Restrict = None,
     corruptions: o.Corruptions = None,
     corrupted_images: o.CorruptedImages = None,
+    adapt: o.Adapt = None,
     sharpness: o.Sharpness = None,
     train: o.Train = None,
+    classes: o.Classes = None,
+    size: o.ModelSize = None,
+    mean: o.Mean = None,
+    std: o.Std = None,
     alter: o.Alter = None,
     data_root: o.DataRoot = None,
     device: o.Device = None,
     quiet: o.Quiet = False,
 ) -> None:
-    """Measure a saved model on clean, shifted, corrupted and anomalous images."""
+    """Measure any classifier on clean, shifted, corrupted and anomalous images."""
     arguments = _arguments(locals())
     tables.show_results(shiftproof.evaluate(**arguments), out)
+
+
+@app.command()
+def predict(
+    model: o.SavedModel,
+    paths: o.Paths,
+    out: o.TableOut = None,
+    device: o.Device = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Classify images, or abstain and say why. Writes CSV."""
+    from shiftproof.study.progress import Progress  # These need PyTorch, which --help does not.
+    from shiftproof.study.shipping.predict import write_predictions
+
+    rows = shiftproof.iter_predictions(model, paths, device=device)
+    write_predictions(rows, out, Progress(visible=not quiet))
+
+
+@app.command()
+def export(model: o.SavedModel, out: o.FileOut) -> None:
+    """Write a model as one ONNX or torch.export file, and check it against PyTorch."""
+    tables.say(f"Exported: {shiftproof.export(model, out=out)}")
+
+
+@app.command()
+def calibrate(
+    model: o.AnyModel,
+    data: o.HeldOutData,
+    out: o.ModelOut,
+    max_error: o.MaxError = None,
+    coverage: o.Coverage = None,
+    set_coverage: o.SetCoverage = None,
+    anomaly_score: o.AnomalyScore = None,
+    classes: o.Classes = None,
+    size: o.ModelSize = None,
+    mean: o.Mean = None,
+    std: o.Std = None,
+    data_root: o.DataRoot = None,
+    device: o.Device = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Set a model's thresholds for another target, or on other images. Trains nothing."""
+    arguments = _arguments(locals())
+    tables.say(f"Model: {shiftproof.calibrate(**arguments)}")
+
+
+@app.command()
+def adapt(
+    model: o.SavedModel,
+    paths: o.Paths,
+    out: o.ModelOut,
+    device: o.Device = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Estimate a model's batch-norm statistics again, on unlabelled images from the field."""
+    adapted = shiftproof.adapt(model, paths, out=out, device=device, progress=not quiet)
+    tables.say(f"Model: {adapted}")
+
+
+@app.command()
+def corrupt(
+    data: o.Data,
+    out: o.FolderOut,
+    names: o.CorruptionNames = None,
+    severities: o.Severities = None,
+    size: o.ShorterSide = None,
+    seed: o.Seed = None,
+    data_root: o.DataRoot = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Write corrupted copies of a set of images, as NAME/SEVERITY/CLASS/FILE.png."""
+    arguments = _arguments(locals())
+    tables.say(f"Images: {shiftproof.corrupt_folder(**arguments)}")
 
 
 @app.command()
@@ -185,7 +276,7 @@ def _arguments(options: dict[str, Any]) -> dict[str, Any]:
     """A command's options as keyword arguments: the typed ones over those in `--config`."""
     typed = {name: value for name, value in options.items() if value is not None}
     arguments = read_config(typed.pop("config"), options) if "config" in typed else {}
-    for name in ("shift", "anomaly"):
+    for name in ("shift", "unlabelled", "anomaly"):
         if name in typed:
             typed[name] = arguments.get(name, {}) | o.named_sets(name, typed[name])
     typed["progress"] = not typed.pop("quiet")

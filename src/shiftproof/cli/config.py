@@ -10,15 +10,18 @@ from shiftproof.core.errors import InputError, did_you_mean
 
 _KEYS_BY_KIND: dict[str, tuple[tuple[type, ...], str]] = {
     "a whole number": ((int,), "seeds seed folds size epochs batch_size limit corrupted_images"),
-    "a number": ((int, float), "lr weight_decay max_clean_loss max_cost"),
-    "true or false": ((bool,), "pretrained flip controls sharpness"),
+    "a number": (
+        (int, float),
+        "lr weight_decay max_clean_loss max_cost max_error coverage set_coverage",
+    ),
+    "true or false": ((bool,), "pretrained flip controls sharpness adapt"),
     "text in quotes": (
         (str,),
-        "method model alter device precision test corruptions goal data_root",
+        "method model alter device precision test corruptions goal data_root anomaly_score",
     ),
     "text or a list of texts": ((str, list), "methods"),
-    "a list of texts": ((list,), "prompt"),
-    'a table of name = "data"': ((dict,), "shift anomaly"),
+    "a list of texts": ((list,), "prompt restrict"),
+    'a table of name = "data"': ((dict,), "shift unlabelled anomaly"),
 }
 _KINDS = {
     key: (kind, types) for kind, (types, keys) in _KEYS_BY_KIND.items() for key in keys.split()
@@ -69,6 +72,8 @@ def _resolve(key: str, value: Any, folder: Path) -> Any:
         return folder / Path(value).expanduser()
     if key == "test":
         return _locate(value, folder)
+    if key == "corruptions" and value not in ("none", "quick", "all", "bar"):
+        return str(folder / Path(value).expanduser())
     if key == "model":
         name, equals, file = value.rpartition("=")
         for start, rest in (("", value), (name + equals, file), ("hf:", value.removeprefix("hf:"))):

@@ -15,7 +15,19 @@ def _option(panel: str, metavar: str | None, text: str, *names: str) -> Any:
 
 
 _MAIN, _TRAINING, _SETS, _VERDICT = "Options", "Training", "Sets to measure on", "Verdict"
+_ABSTAINING, _FOREIGN = "When to abstain", "For a model that was trained elsewhere"
 
+SavedModel = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model's folder.")]
+AnyModel = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="A saved model's folder, an ONNX file, a timm name or hf:NAME."
+    ),
+]
+Paths = Annotated[list[Path], typer.Argument(metavar="PATH…", help="Image files and folders.")]
+HeldOutData = Annotated[
+    str, typer.Argument(metavar="DATA", help="Labelled images that the model was not trained on.")
+]
 Data = Annotated[
     str,
     typer.Argument(
@@ -26,6 +38,9 @@ Data = Annotated[
 ]
 StudyOut = Annotated[Path, _option(_MAIN, "DIR", "The folder for the study.", "--out")]
 ModelOut = Annotated[Path, _option(_MAIN, "MODEL", "A new folder for the model.", "--out")]
+FolderOut = Annotated[Path, _option(_MAIN, "DIR", "A new folder.", "--out")]
+FileOut = Annotated[Path, _option(_MAIN, "FILE", "Ends in .onnx, or .pt2 for PyTorch.", "--out")]
+TableOut = Annotated[Path | None, _option(_MAIN, "FILE.csv", "Default: standard output.", "--out")]
 ClaimsOut = Annotated[Path | None, _option(_MAIN, "DIR", "Default: shiftproof-claims.", "--out")]
 Scale = Annotated[
     str | None, _option(_MAIN, "small|paper", "small, the default, is sized for two cores.")
@@ -101,14 +116,29 @@ Precision = Annotated[
 
 Test = Annotated[str | None, _option(_SETS, "DATA", "Labelled images like the training images.")]
 Shift = Annotated[
-    list[str] | None, _option(_SETS, "NAME=DATA", "Labelled images from other conditions. Repeats.")
+    list[str] | None,
+    _option(_SETS, "NAME=DATA", "Images from other conditions, labelled or not. Repeats."),
+]
+Unlabelled = Annotated[
+    list[str] | None, _option(_SETS, "NAME=DATA", "Like --shift, where subfolders are no classes.")
+]
+Restrict = Annotated[
+    list[str] | None, _option(_SETS, "NAME", "Choose only among this --shift set's classes.")
+]
+Adapt = Annotated[
+    bool | None, _option(_SETS, None, "Also measure each shifted set with adapted batch norm.")
 ]
 Anomaly = Annotated[
     list[str] | None, _option(_SETS, "NAME=DATA", "Images of no known class. Repeats.")
 ]
 Corruptions = Annotated[
     str | None,
-    _option(_SETS, "none|quick|all", "quick, the default, is 15 × 3 severities; all is 19 × 5."),
+    _option(
+        _SETS,
+        "none|quick|all|bar|DIR",
+        "quick, the default, is 15 × 3 severities; all is 19 × 5; bar is C-bar. DIR holds "
+        "files, as CIFAR-10-C or ImageNet-C do.",
+    ),
 ]
 CorruptedImages = Annotated[
     int | None,
@@ -117,6 +147,40 @@ CorruptedImages = Annotated[
 Sharpness = Annotated[bool | None, _option(_SETS, None, "Also measure how flat the loss is.")]
 Train = Annotated[
     str | None, _option(_SETS, "DATA", "The training images, for --sharpness. Default: --test.")
+]
+
+MaxError = Annotated[
+    float | None, _option(_ABSTAINING, "X", "The most error among the answers, such as 0.05.")
+]
+Coverage = Annotated[
+    float | None, _option(_ABSTAINING, "X", "The share of images to answer. Default: about 0.95.")
+]
+SetCoverage = Annotated[
+    float | None,
+    _option(_ABSTAINING, "X", "How often the candidates hold the class. Default: 0.9."),
+]
+AnomalyScore = Annotated[
+    str | None,
+    _option(
+        _ABSTAINING,
+        "NAME",
+        "mahalanobis, the default, knn, energy, entropy, top-probability, top-logit or epistemic.",
+    ),
+]
+
+Classes = Annotated[
+    str | None, _option(_FOREIGN, "A,B…|FILE", "The class names, in the order of the outputs.")
+]
+ModelSize = Annotated[int | None, _option(_FOREIGN, "PX", "The side of the square that it sees.")]
+Mean = Annotated[str | None, _option(_FOREIGN, "R,G,B", "Taken from pixels that run from 0 to 1.")]
+Std = Annotated[str | None, _option(_FOREIGN, "R,G,B", "What they are then divided by.")]
+
+CorruptionNames = Annotated[
+    str | None, _option(_MAIN, "NAME,NAME…", "Default: the 15 main corruptions.")
+]
+Severities = Annotated[str | None, _option(_MAIN, "N,N…", "From 1 to 5. Default: 1,3,5.")]
+ShorterSide = Annotated[
+    int | None, _option(_MAIN, "PX", "The shorter side. Default: each image's own, up to 224.")
 ]
 
 Goal = Annotated[

@@ -19,6 +19,10 @@ _METRIC_NAMES = {
     "ece": "ECE %",
     "auroc": "AUROC %",
     "fpr95": "FPR95 %",
+    "estimated_accuracy": "estimated accuracy %",
+    "distance": "distance %",
+    "adapted_accuracy": "adapted %",
+    "abstention_rate": "abstains %",
 }
 
 
@@ -28,12 +32,15 @@ def say(text: str) -> None:
 
 def show_results(results: Mapping[str, Any], folder: Path) -> None:
     methods = results["methods"]
-    for name, metrics in methods[0]["sets"].items():
+    for name, figures in methods[0]["sets"].items():
+        metrics = [key for key, figure in figures.items() if figure["mean"] is not None]
         rows = [
-            [entry["method"], *(_spread(entry["sets"][name][key], key) for key in metrics)]
+            [entry["method"], *(_spread(entry["sets"][name].get(key, {}), key) for key in metrics)]
             for entry in methods
         ]
         _show_table([name, *(_METRIC_NAMES[key] for key in metrics)], rows)
+    if (mce := results["runs"][0]["sets"].get("corrupted", {}).get("mce")) and len(methods) == 1:
+        say(f"mCE: {100 * mce:.1f}")
     verdict = results["verdict"]
     if verdict:
         seconds = {entry["method"]: entry["total_seconds"] for entry in methods}
@@ -103,7 +110,7 @@ def _text(text: str) -> Text:
 
 def _spread(figure: Mapping[str, Any], metric: str) -> str:
     scale, digits = (1, 3) if metric == "nll" else (100, 1)
-    parts = [figure[key] for key in ("mean", "std") if figure[key] is not None]
+    parts = [figure[key] for key in ("mean", "std") if figure.get(key) is not None]
     return " ± ".join(f"{part * scale:.{digits}f}" for part in parts)
 
 

@@ -1,11 +1,12 @@
 """Files that are either whole or absent: each is written under another name, then renamed."""
 
+import io
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TextIO
 
 import filelock
 import safetensors.torch
@@ -23,17 +24,37 @@ def partial_name(path: Path) -> Path:
     return path.with_name(f".{path.name}{_PARTIAL}")
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+def write_bytes(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """Without `durable`, a power cut may still empty the file; thousands then write faster."""
+    with _writing(path, durable) as file:
+        file.write(content)
+
+
+@contextmanager
+def writing_text(path: Path) -> Iterator[TextIO]:
+    """For text that is too long to hold."""
+    with _writing(path, durable=True) as file:
+        text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
+        yield text
+        text.detach()
+
+
+@contextmanager
+def _writing(path: Path, durable: bool) -> Iterator[BinaryIO]:
     partial = partial_name(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
         raise unwritable(path, error.strerror) from error
+    finally:
+        with suppress(OSError):
+            partial.unlink(missing_ok=True)
 
 
 @contextmanager

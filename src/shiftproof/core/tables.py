@@ -12,11 +12,11 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> None:
     content = io.StringIO()
-    csv.writer(content).writerows([header, *(map(_as_text, row) for row in rows)])
+    csv.writer(content).writerows([header, *(map(as_text, row) for row in rows)])
     files.write_bytes(path, content.getvalue().encode(errors="backslashreplace"))
 
 
-def _as_text(cell: str | float) -> str | float:
+def as_text(cell: str | float) -> str | float:
     """A spreadsheet would run a name such as =cmd(). An apostrophe marks it as text."""
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
     return f"'{cell}" if is_formula else cell

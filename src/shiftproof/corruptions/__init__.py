@@ -1,6 +1,6 @@
-"""The 19 common corruptions of Hendrycks & Dietterich (2019), as pure functions on images."""
+"""The 19 common corruptions and the 15 of C-bar, as pure functions on images."""
 
 from shiftproof.corruptions.apply import corrupt
-from shiftproof.corruptions.catalogue import NAMES
+from shiftproof.corruptions.catalogue import BAR_NAMES, NAMES
 
-__all__ = ["NAMES", "corrupt"]
+__all__ = ["BAR_NAMES", "NAMES", "corrupt"]

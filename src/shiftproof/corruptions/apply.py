@@ -8,9 +8,15 @@ from torch import Tensor
 
 from shiftproof.core.errors import InputError, did_you_mean
 from shiftproof.core.seeds import derive_seed
-from shiftproof.corruptions import blur, digital, noise, weather
-from shiftproof.corruptions.catalogue import NAMES, SEVERITIES, constants_column
-from shiftproof.corruptions.constants import CONSTANTS
+from shiftproof.corruptions import bar, blur, digital, noise, weather
+from shiftproof.corruptions.catalogue import (
+    BAR_NAMES,
+    NAMES,
+    SEVERITIES,
+    bar_levels,
+    constants_column,
+)
+from shiftproof.corruptions.constants import BAR_LARGE, BAR_SMALL, CONSTANTS
 from shiftproof.corruptions.draws import Draws
 from shiftproof.corruptions.filters import luma, quantise
 
@@ -45,14 +51,14 @@ DETERMINISTIC: Mapping[str, Callable[..., Tensor]] = {
 
 
 def corrupt(images: Tensor, name: str, severity: int, seed: int = 0, *, start: int = 0) -> Tensor:
-    """Apply one of the common corruptions (Hendrycks & Dietterich, ICLR 2019).
+    """Apply one of the common corruptions (Hendrycks & Dietterich, ICLR 2019), or of C-bar.
 
     An image's result depends on its pixels, its position, `name`, `severity` and `seed`, and not
     on the other images. The work is done on the CPU, so every device gets the same pixels.
 
     Args:
         images: uint8 (N, C, H, W) of any size; C is 1 or 3.
-        name: One of `NAMES`.
+        name: One of `NAMES` or `BAR_NAMES`.
         severity: 1 (mild) to 5.
         seed: Selects the random draws. Global generators are neither read nor moved.
         start: The position of the first image, for a set that is corrupted in parts:
@@ -85,9 +91,12 @@ def corrupt(images: Tensor, name: str, severity: int, seed: int = 0, *, start: i
 
 
 def _corrupt_block(block: Tensor, name: str, severity: int, seed: int) -> Tensor:
-    constants = CONSTANTS[name][constants_column(*block.shape[2:])][severity - 1]
     # A caller's mixed precision would round the filters' sums to a few bits.
     with torch.autocast("cpu", enabled=False):
+        if name in bar.OPERATIONS:
+            levels = {**BAR_SMALL, **BAR_LARGE, **bar_levels(*block.shape[2:])}[name]
+            return quantise(bar.OPERATIONS[name](block, Draws(seed), levels[severity - 1] / 10))
+        constants = CONSTANTS[name][constants_column(*block.shape[2:])][severity - 1]
         if name in RANDOM:
             return quantise(RANDOM[name](block, Draws(seed), *constants))
         return quantise(DETERMINISTIC[name](block, *constants))
@@ -112,10 +121,11 @@ def _check_images(images: object) -> None:
 
 
 def _check_settings(name: object, severity: object, seed: object, start: object) -> None:
-    if not isinstance(name, str) or name not in NAMES:
+    known = NAMES + BAR_NAMES
+    if not isinstance(name, str) or name not in known:
         raise InputError(
-            f"unknown corruption {name!r}{did_you_mean(str(name), NAMES)}. "
-            f"Choose from {', '.join(NAMES)}."
+            f"unknown corruption {name!r}{did_you_mean(str(name), known)}. "
+            f"Choose from {', '.join(known)}."
         )
     if not _is_integer(severity) or severity not in SEVERITIES:
         raise InputError(f"severity must be 1, 2, 3, 4 or 5, got {severity!r}.")

@@ -157,3 +157,29 @@ CONSTANTS: Mapping[str, Mapping[int, Sequence[tuple[float, ...]]]] = {
         224: [(0.3, 0), (0.1, 0), (2, 0), (5, 0.1), (20, 0.2)],
     },
 }
+
+# C-bar's levels, ten times the strength: those of CIFAR-10-C-bar, and of ImageNet-C-bar.
+BAR_SMALL: Mapping[str, Sequence[float]] = {
+    "blue_noise_sample": (0.7, 1.4, 2.1, 3.5, 4.2),
+    "brownish_noise": (2.5, 4, 5.5, 6.5, 7),
+    "checkerboard_cutout": (1, 2, 3, 4, 5),
+    "sparkles": (0.7, 3.5, 5.6, 6.3, 7),
+    "inverse_sparkles": (1, 1.5, 2.5, 4.5, 5),
+    "circular_motion_blur": (2.8, 3.6, 4.4, 5.2, 6),
+    "lines": (0.5, 1, 1.5, 2, 2.5),
+    "pinch_and_twirl": (5.5, 6, 6.5, 8.5, 10),
+    "ripple": (5.5, 6, 6.5, 7.5, 8),
+    "transverse_chromatic_abberation": (1, 2, 5, 9, 10),
+}
+BAR_LARGE: Mapping[str, Sequence[float]] = {
+    "blue_noise_sample": (0.8, 1.6, 2.4, 4, 5.6),
+    "brownish_noise": (1, 2, 3, 4, 5),
+    "checkerboard_cutout": (2, 3, 4, 5, 6),
+    "sparkles": (1, 2, 3, 5, 6),
+    "inverse_sparkles": (1, 2, 4, 9, 10),
+    "caustic_refraction": (2.35, 3.2, 4.9, 6.6, 9.15),
+    "cocentric_sine_waves": (3, 5, 8, 9, 10),
+    "perlin_noise": (4.6, 5.2, 5.8, 7.6, 8.8),
+    "plasma_noise": (4.75, 7, 8.5, 9.25, 10),
+    "single_frequency_greyscale": (1, 1.5, 2, 4.5, 5),
+}

@@ -3,7 +3,9 @@
 import functools
 import math
 import os
+import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from shiftproof.data.appearance import as_viewed, viewed_shape
 
 LIMIT_VARIABLE = "SHIFTPROOF_MAX_MEGAPIXELS"
 _DEFAULT_MEGAPIXELS = 100
+_MOST_THREADS = 16
 
 
 class UnreadableImageError(InputError):
@@ -110,3 +113,15 @@ def _pixel_limit() -> int:
     if not 0 < megapixels < math.inf:
         raise InputError(f"{LIMIT_VARIABLE} is {text!r}. Set it to a positive number, such as 400.")
     return round(megapixels * 1e6)
+
+
+@contextmanager
+def decoding_threads() -> Iterator[ThreadPoolExecutor]:
+    pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
+    with warnings.catch_warnings():
+        # Pillow's remarks on odd metadata name no file, and leave the user nothing to do.
+        warnings.filterwarnings("ignore", module=r"PIL\.")
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)  # Ctrl-C must not wait for the whole set.

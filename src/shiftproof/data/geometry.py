@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from PIL import Image
+from torch import Tensor
 
 from shiftproof.core.errors import InputError, did_you_mean
 
@@ -44,6 +46,10 @@ class Geometry:
                 f"Unknown interpolation {self.interpolation!r}"
                 f"{did_you_mean(self.interpolation, FILTERS)}. Choose from {', '.join(FILTERS)}."
             )
+
+    def blank(self, count: int) -> Tensor:
+        """Float zeros (count, C, H, W), to try a network on."""
+        return torch.zeros(count, self.channels, self.height, self.width)
 
     def fit(self, picture: Image.Image) -> NDArray[np.uint8]:
         """A grey or RGB picture as (channels, height, width). Grey is ITU-R 601 luma."""

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+_OUT_OF_REACH = 1000
+
 
 @dataclass(frozen=True, eq=False)
 class ImageSet:
@@ -23,6 +25,7 @@ class ImageSet:
         groups: (N,) int64 positions in `group_names`, or None.
         group_names: The sites, cameras or other groups.
         folds: (N,) int64: the fold in which each image is tested, or None if it is in every run.
+        allowed: (classes,) bool: those that a model may choose here, or None for all.
     """
 
     images: Tensor
@@ -33,6 +36,7 @@ class ImageSet:
     groups: Tensor | None
     group_names: tuple[str, ...]
     folds: Tensor | None = None
+    allowed: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.images)
@@ -68,10 +72,16 @@ class ImageSet:
     def tested_by(self, seed: int) -> "ImageSet":
         return self if self.folds is None else self.subset(self.rows_of(seed))
 
+    def among_its_classes(self, logits: Tensor) -> Tensor:
+        """Logits (…, classes) in which a class that is not allowed has no probability left."""
+        if self.allowed is None:
+            return logits
+        return torch.where(self.allowed, logits, logits.amin(dim=-1, keepdim=True) - _OUT_OF_REACH)
+
     def fingerprint(self) -> str:
         """A hash of all that can change a result. Renaming a file does not change it."""
         tensors: tuple[Tensor | None, ...] = (self.images, self.labels, self.units, self.groups)
-        tensors += () if self.folds is None else (self.folds,)
+        tensors += tuple(tensor for tensor in (self.folds, self.allowed) if tensor is not None)
         shapes = [None if tensor is None else tuple(tensor.shape) for tensor in tensors]
         digest = hashlib.sha256(json.dumps([shapes, self.classes, self.group_names]).encode())
         for tensor in tensors:

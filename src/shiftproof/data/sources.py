@@ -2,30 +2,29 @@
 
 import os
 import statistics
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch.utils.data import Dataset
 
 from shiftproof.core.errors import InputError, did_you_mean, warn
 from shiftproof.core.seeds import global_seed
 from shiftproof.data.class_names import is_number, match_key, require_distinct, tidy
-from shiftproof.data.decoding import UnreadableImageError
+from shiftproof.data.decoding import UnreadableImageError, decoding_threads
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.memory import allocate_images
 from shiftproof.data.readers.datasets import list_dataset
 from shiftproof.data.readers.folders import folder_parts
-from shiftproof.data.readers.listing import Listing, Parts, Shape
+from shiftproof.data.readers.listing import Listing, NoLabelsError, Parts, Shape
 from shiftproof.data.readers.named import NAMES, known_name, named_parts
 from shiftproof.data.readers.npz import list_npz
+from shiftproof.data.splits import choose_images
 from shiftproof.data.units import find_units
 from shiftproof.data.wording import a_few, counted
 
@@ -36,7 +35,6 @@ _KINDS = (
     f"{', '.join(NAMES)}."
 )
 _CHUNK = 16
-_MOST_THREADS = 16
 # 12-bit values in a 16-bit file come out at 16 or below.
 _NEARLY_BLACK = 20
 
@@ -49,7 +47,8 @@ class Source:
         classes: The classes that have images here; none for a set without labels.
     """
 
-    def __init__(self, listing: Listing) -> None:
+    def __init__(self, listing: Listing, *, is_restricted: bool = False) -> None:
+        self._is_restricted = is_restricted or listing.restricted
         self._listing = listing
         self._labels = None if listing.labels is None else listing.labels.without_unused()
         self.origin = listing.origin
@@ -57,6 +56,26 @@ class Source:
 
     def __len__(self) -> int:
         return len(self._listing.names)
+
+    def restricted(self) -> "Source":
+        """The same images, on which a model chooses only among the classes that they have."""
+        return Source(self._listing, is_restricted=True)
+
+    def part(self, count: int) -> "Source":
+        """At most `count` images of a labelled set, stratified by class."""
+        assert self._labels is not None
+        return Source(self._listing.subset(choose_images(self._labels.codes, count, "part")))
+
+    def picture(self, index: int) -> Image.Image:
+        return self._listing.pictures.load(index)
+
+    def named_labels(self) -> Iterator[tuple[str, str | None]]:
+        for index, name in enumerate(self._listing.names):
+            yield name, None if self._labels is None else self.classes[self._labels.codes[index]]
+
+    def check_readable(self) -> None:
+        if faults := self._visit(self.picture):
+            raise self._unreadable(faults)
 
     def typical_shape(self) -> tuple[int, int, int]:
         """(channels, median height, median width), with 1 channel only if every image is grey."""
@@ -83,7 +102,7 @@ class Source:
             f"{self.origin}: the model has no class {a_few(unknown, most=20)}"
             f"{did_you_mean(unknown[0], classes) if len(unknown) == 1 else ''}. Its classes are "
             f"{a_few(classes, most=10)}. Correct the name, or move those images to a set of "
-            "their own and give it as --anomaly."
+            "their own and give it as --anomaly. If these are no labels, use --unlabelled."
         )
 
     def read(
@@ -104,6 +123,8 @@ class Source:
         self.check_classes(classes)
         images = self._decode(geometry, advance)
         groups, units = self._listing.groups, self._listing.units
+        own = set(map(match_key, self.classes))
+        allowed = torch.tensor([match_key(name) in own for name in classes], dtype=torch.bool)
         return ImageSet(
             images=images,
             labels=self._labels_among(classes),
@@ -112,6 +133,7 @@ class Source:
             units=find_units(images, None if units is None else units.codes),
             groups=None if groups is None else torch.tensor(groups.codes),
             group_names=() if groups is None else groups.names,
+            allowed=allowed if self._is_restricted and own else None,
         )
 
     def _labels_among(self, classes: Sequence[str]) -> torch.Tensor | None:
@@ -139,7 +161,7 @@ class Source:
         return torch.from_numpy(images)
 
     def _visit(
-        self, action: Callable[[int], None], advance: Callable[[int], None] | None = None
+        self, action: Callable[[int], object], advance: Callable[[int], None] | None = None
     ) -> list[str]:
         """Do `action` for every image, and return the messages of those that are unreadable."""
 
@@ -154,7 +176,7 @@ class Source:
 
         chunks = [range(len(self))[start : start + _CHUNK] for start in range(0, len(self), _CHUNK)]
         faults: list[str] = []
-        with _decoding_threads() as pool:
+        with decoding_threads() as pool:
             results = (pool.map if self._listing.pictures.threaded else map)(visit, chunks)
             for chunk, found in zip(chunks, results, strict=True):
                 faults += found
@@ -188,10 +210,28 @@ def open_data(data: Data, *, root: Path | None = None, labelled: bool = True) ->
     return {split: Source(listing) for split, listing in listings.items()}
 
 
-def open_evaluation_set(data: Data, *, root: Path | None = None, labelled: bool = True) -> Source:
-    """List the data's test split, or else its validation split, or else all of it."""
-    parts = _parts(data, root, labelled)
-    return Source((parts.get("test") or parts.get("validation") or parts["train"])())
+def open_evaluation_set(
+    data: Data, *, root: Path | None = None, labelled: bool | None = True
+) -> Source:
+    """List the data's test split, or else its validation split, or else all of it.
+
+    With `labelled` None, the labels are read if there are any.
+    """
+    try:
+        parts = _parts(data, root, labelled is not False)
+        return Source((parts.get("test") or parts.get("validation") or parts["train"])())
+    except NoLabelsError:
+        if labelled:
+            raise
+        return open_evaluation_set(data, root=root, labelled=False)
+
+
+def open_tuning_set(data: Data, *, root: Path | None = None) -> Source:
+    """List the data's validation split, or else its test split, or else all of it."""
+    parts = _parts(data, root, labelled=True)
+    if "validation" not in parts and "test" in parts:
+        warn(f"{data}: its test split is used, so figures on that split will now be too good.")
+    return Source((parts.get("validation") or parts.get("test") or parts["train"])())
 
 
 def check_present(data: Data, root: Path | None) -> None:
@@ -234,15 +274,3 @@ def _check_training_classes(listing: Listing) -> None:
             f"{listing.origin}: there are no images of {a_few(empty)}, so the model will have no "
             "such class."
         )
-
-
-@contextmanager
-def _decoding_threads() -> Iterator[ThreadPoolExecutor]:
-    pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
-    with warnings.catch_warnings():
-        # Pillow's remarks on odd metadata name no file, and leave the user nothing to do.
-        warnings.filterwarnings("ignore", module=r"PIL\.")
-        try:
-            yield pool
-        finally:
-            pool.shutdown(cancel_futures=True)  # Ctrl-C must not wait for the whole set.

@@ -11,7 +11,7 @@ from torch import Tensor
 from shiftproof.core.errors import InputError, warn
 from shiftproof.core.seeds import generator
 from shiftproof.data.image_set import ImageSet
-from shiftproof.data.units import pixel_digests
+from shiftproof.data.units import pixel_digests, sketch
 from shiftproof.data.wording import a_few, counted
 
 MOST_HELD_OUT = 2500
@@ -38,6 +38,7 @@ def make_splits(
     test: ImageSet | None,
     hold_out_test: bool,
     limit: int | None,
+    quiet: bool = False,
 ) -> Splits:
     """Take the splits that were not given out of `train`, leaving every class an image.
 
@@ -68,14 +69,23 @@ def make_splits(
         validation = hold_out(tenth, "validation")
     calibration = hold_out(tenth, "calibration")
     if limit is not None:
-        left = left[_choose_images(labels[left], limit, "limit")]
-    counts = np.bincount(labels)
-    if lonely := [train.classes[label] for label in np.flatnonzero(counts == 1)]:
+        left = left[choose_images(labels[left], limit, "limit")]
+    lonely = [train.classes[label] for label in np.flatnonzero(np.bincount(labels) == 1)]
+    if lonely and not quiet:
         warn(
             f"There is only one image of {a_few(lonely)}. It is used for training, so no held-out "
             "split can measure that class. Add more images of it."
         )
     return Splits(train.subset(torch.from_numpy(left)), validation, calibration, test)
+
+
+def halves(images: ImageSet) -> tuple[ImageSet, ImageSet]:
+    """Two stratified parts of about one size, with no unit in both."""
+    labels = np.zeros(len(images), np.int64) if images.labels is None else images.labels.numpy()
+    chosen = torch.from_numpy(_choose_units(labels, images.units.numpy(), len(images) // 2, "half"))
+    if not chosen.any():
+        raise InputError(f"These {counted(len(images), 'image')} are too few to halve. Give more.")
+    return images.subset(~chosen), images.subset(chosen)
 
 
 def joined(first: ImageSet, second: ImageSet) -> ImageSet:
@@ -91,7 +101,7 @@ def joined(first: ImageSet, second: ImageSet) -> ImageSet:
 def stratified_part(images: ImageSet, count: int, purpose: str) -> Tensor:
     """Sorted indices of min(count, len(images)) images: one of each class, then in proportion."""
     labels = np.zeros(len(images), np.int64) if images.labels is None else images.labels.numpy()
-    return torch.from_numpy(_choose_images(labels, count, purpose))
+    return torch.from_numpy(choose_images(labels, count, purpose))
 
 
 def warn_of_leaks(train: ImageSet, others: Mapping[str, ImageSet]) -> None:
@@ -112,6 +122,15 @@ def warn_of_leaks(train: ImageSet, others: Mapping[str, ImageSet]) -> None:
                 f"which distorts its results: {_examples(pairs)}. Remove them from one of the two."
             )
         _warn_of_two_labels(f"The set {title!r}", other, digests)
+
+
+def warn_if_seen(model: str, seen: frozenset[str], sets: Mapping[str, ImageSet]) -> None:
+    for name, images in sets.items() if seen else ():
+        if shared := seen & sketch(images.images, None):
+            warn(
+                f"{model} was trained or tuned on at least {counted(len(shared), 'image')} of the "
+                f"set {name!r}, so its figures there are too good. Measure it on other images."
+            )
 
 
 def _warn_of_two_labels(subject: str, images: ImageSet, digests: list[bytes]) -> None:
@@ -155,7 +174,7 @@ def _trainable_labels(train: ImageSet, limit: int | None) -> Integers:
     return train.labels.numpy()
 
 
-def _choose_images(labels: Integers, count: int, purpose: str) -> Integers:
+def choose_images(labels: Integers, count: int, purpose: str) -> Integers:
     order = _stratified_order(labels, np.ones_like(labels), purpose)
     _, firsts = np.unique(labels[order], return_index=True)
     firsts.sort()

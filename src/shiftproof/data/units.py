@@ -9,6 +9,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
+from shiftproof.core.seeds import generator
+
 
 def pixel_digests(images: Tensor) -> list[bytes]:
     """One hash an image, equal for identical images."""
@@ -26,3 +28,14 @@ def find_units(images: Tensor, declared: NDArray[np.int64] | None = None) -> Ten
     edges = coo_array((np.ones(len(copies)), (copies, len(numbers) + declared)), (nodes, nodes))
     _, component = connected_components(edges, directed=False)
     return torch.from_numpy(component[copies]).long()
+
+
+def sketch(images: Tensor, most: int | None = 100) -> frozenset[str]:
+    """Short hashes of some of the images: enough to recognise the set, or a large part of it."""
+    return frozenset(sorted({digest[:8].hex() for digest in pixel_digests(images)})[:most])
+
+
+def one_of_each(units: Tensor) -> Tensor:
+    """The sorted positions of one random image from each unit."""
+    shuffle = torch.randperm(len(units), generator=generator(0, "one of each unit"))
+    return shuffle[np.unique(units[shuffle].numpy(), return_index=True)[1]].sort().values

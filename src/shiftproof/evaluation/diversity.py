@@ -8,6 +8,7 @@ from torch import Tensor
 
 from shiftproof.data.spectrum import Spectrum
 from shiftproof.evaluation.logits import batch_size
+from shiftproof.metrics import uncertainty
 from shiftproof.models.classifier import Classifier
 
 
@@ -43,10 +44,7 @@ def gradient_diversity(gradients: Tensor, metric: Spectrum | None = None) -> flo
 
 def epistemic_uncertainty(logits: Tensor) -> float:
     """The entropy of the members' mean prediction less their mean entropy, in nats, on average."""
-    probabilities = logits.double().softmax(dim=2)
-    total = torch.special.entr(probabilities.mean(dim=0)).sum(dim=1)
-    aleatoric = torch.special.entr(probabilities).sum(dim=2).mean(dim=0)
-    return (total - aleatoric).clamp_min(0).mean().item()
+    return uncertainty(logits.double().softmax(dim=2))["epistemic"].mean().item()
 
 
 def accuracy_by_members(logits: Tensor, labels: Tensor) -> Tensor:

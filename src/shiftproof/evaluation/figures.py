@@ -11,10 +11,9 @@ from torch import Tensor
 
 from shiftproof import metrics
 from shiftproof.metrics.calibration import reliability
-from shiftproof.metrics.classification import confusion_matrix
+from shiftproof.metrics.classification import confusion_matrix, from_confusion
 from shiftproof.models.classifier import pool
 
-ANOMALY_SCORE = "1 − top probability"
 _HEADLINE = ("accuracy", "nll", "ece")
 _MISTAKES_SHOWN = 12
 
@@ -46,32 +45,26 @@ def score_versions(
     versions: Iterable[Tensor], temperature: float, labels: Tensor
 ) -> tuple[Scored, list[dict[str, float]]]:
     """Score one or more versions of the same images: their mean figures, and each version's."""
-    calibrated, uncalibrated, bins = [], [], []
+    calibrated, uncalibrated, extras, bins = [], [], [], []
     confusion, correct = torch.tensor(0), torch.zeros(len(labels), dtype=torch.float64)
     for logits in versions:
         log_probabilities = pool(logits.double(), temperature)
         predicted = log_probabilities.argmax(dim=1)
         calibrated.append(_headline(log_probabilities, labels))
         uncalibrated.append(_headline(pool(logits.double()), labels))
+        extras.append(_extras(log_probabilities.exp(), labels))
         bins += reliability(log_probabilities.exp(), labels)
         confusion = confusion + confusion_matrix(predicted, labels, logits.shape[-1])
         correct += predicted == labels
     figures = {
         "n": len(labels) * len(calibrated),
         **_means(calibrated, _HEADLINE),
+        **_means(extras, list(extras[0])),
         "uncalibrated": _means(uncalibrated, ("nll", "ece")),
-        "reliability": _merge_bins(bins),
+        "reliability": merge_bins(bins),
         **_by_class(confusion),
     }
     return Scored(figures, correct / len(calibrated)), calibrated
-
-
-def score_anomalies(normal: Tensor, anomalous: Tensor, temperature: float) -> dict[str, Any]:
-    """How well low confidence tells `anomalous` images from `normal` ones, given their logits."""
-    scores = [
-        -pool(logits.double(), temperature).amax(dim=1).expm1() for logits in (normal, anomalous)
-    ]
-    return {"n": len(scores[1]), "auroc": metrics.auroc(*scores), "fpr95": metrics.fpr95(*scores)}
 
 
 def by_group(correct: Tensor, groups: Tensor, names: Sequence[str]) -> dict[str, Any]:
@@ -79,8 +72,10 @@ def by_group(correct: Tensor, groups: Tensor, names: Sequence[str]) -> dict[str,
     sizes, right = groups.bincount().tolist(), groups.bincount(correct).tolist()
     present = [group for group, size in enumerate(sizes) if size]
     accuracies = [right[group] / sizes[group] for group in present]
+    worst = metrics.worst_group(correct, groups)
     return {
-        "worst_group_accuracy": min(accuracies),
+        "worst_group_accuracy": worst["accuracy"],
+        "worst_group": worst | {"group": names[worst["group"]]},
         "per_group": [
             {"name": names[group], "n": sizes[group], "accuracy": accuracy}
             for group, accuracy in zip(present, accuracies, strict=True)
@@ -113,11 +108,20 @@ def _headline(log_probabilities: Tensor, labels: Tensor) -> dict[str, float]:
     }
 
 
+def _extras(probabilities: Tensor, labels: Tensor) -> dict[str, float]:
+    return {
+        "top5_accuracy": metrics.top_k_accuracy(probabilities, labels),
+        "brier": metrics.brier(probabilities, labels),
+        "ece_equal_mass": metrics.ece(probabilities, labels, equal_mass=True),
+        "smooth_ece": metrics.smooth_ece(probabilities, labels),
+    }
+
+
 def _means(rows: Sequence[Mapping[str, float]], keys: Sequence[str]) -> dict[str, float]:
     return {key: fmean(row[key] for row in rows) for key in keys}
 
 
-def _merge_bins(bins: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+def merge_bins(bins: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     by_edges = defaultdict(list)
     for one in bins:
         by_edges[one["low"], one["high"]].append(one)
@@ -132,10 +136,9 @@ def _merge_bins(bins: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _by_class(confusion: Tensor) -> dict[str, Any]:
-    counts, right = confusion.sum(dim=1).tolist(), confusion.diagonal().tolist()
-    accuracies = [hits / n if n else None for hits, n in zip(right, counts, strict=True)]
+    rows = [row | {"accuracy": row["recall"]} for row in from_confusion(confusion)]
     return {
-        "balanced_accuracy": fmean(accuracy for accuracy in accuracies if accuracy is not None),
-        "per_class": [{"n": n, "accuracy": a} for n, a in zip(counts, accuracies, strict=True)],
+        "balanced_accuracy": fmean(row["recall"] for row in rows if row["n"]),
+        "per_class": rows,
         "confusion": torch.column_stack([confusion.nonzero(), confusion[confusion > 0]]).tolist(),
     }

@@ -14,10 +14,21 @@ _ACCELERATOR_PIXELS = 512 * 32 * 32
 @torch.no_grad()
 def compute_logits(model: Classifier, images: Tensor) -> Tensor:
     """uint8 images (N, C, H, W) to each member's logits (M, N, K), on the CPU."""
-    model.eval()
-    device = model.normalise.mean.device
-    batches = images.split(batch_size(model))
-    return torch.cat([model.member_logits(batch.to(device)) for batch in batches], dim=1).cpu()
+    batches = images.split(batch_size(model.eval()))
+    return torch.cat([model.member_logits(part.to(model.device)) for part in batches], dim=1).cpu()
+
+
+@torch.no_grad()
+def compute_outputs(
+    model: Classifier, images: Tensor, *, features: bool = False
+) -> dict[str, Tensor]:
+    """The same for all of `Classifier.outputs`."""
+    batches = images.split(batch_size(model.eval()))
+    each = [model.outputs(part.to(model.device), features=features) for part in batches]
+    return {
+        name: torch.cat([one[name] for one in each], dim=int(name == "logits")).cpu()
+        for name in each[0]
+    }
 
 
 def seconds_per_image(model: Classifier, images: Tensor) -> float:
@@ -33,7 +44,7 @@ def seconds_per_image(model: Classifier, images: Tensor) -> float:
 
 def batch_size(model: Classifier) -> int:
     _, height, width = model.input_shape
-    return batch_size_for(height, width, model.normalise.mean.device)
+    return batch_size_for(height, width, model.device)
 
 
 def batch_size_for(height: int, width: int, device: torch.device) -> int:

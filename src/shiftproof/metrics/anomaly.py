@@ -34,3 +34,17 @@ def fpr95(normal: Values, anomalous: Values) -> float:
     accepted = (95 * len(scores) + 99) // 100  # ⌈0.95 N⌉, free of rounding error
     threshold = scores.kthvalue(accepted).values
     return (as_scores(anomalous, "anomalous") <= threshold).double().mean().item()
+
+
+def aupr(normal: Values, anomalous: Values) -> float:
+    """Average precision, with anomalies as the positive class. Tied scores are flagged together.
+
+    Chance is the anomalies' share of all the images.
+    """
+    normals, anomalies = (
+        as_scores(scores, name).sort().values
+        for scores, name in ((normal, "normal"), (anomalous, "anomalous"))
+    )
+    caught = len(anomalies) - torch.searchsorted(anomalies, anomalies)
+    false_alarms = len(normals) - torch.searchsorted(normals, anomalies)
+    return (caught.double() / (caught + false_alarms)).mean().item()

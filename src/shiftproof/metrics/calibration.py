@@ -1,12 +1,21 @@
 """Whether the probabilities can be taken at their word."""
 
 import math
-from numbers import Integral
 
+import numpy as np
 import torch
+from scipy import fft, optimize
+from torch import Tensor
 
-from shiftproof.core.errors import InputError
-from shiftproof.metrics.inputs import Values, as_labels, as_log_probabilities, as_probabilities
+from shiftproof.metrics.inputs import (
+    Values,
+    as_count,
+    as_labels,
+    as_log_probabilities,
+    as_probabilities,
+)
+
+_GRID = 2048
 
 
 def nll(log_probabilities: Values, labels: Values) -> float:
@@ -20,7 +29,9 @@ def nll(log_probabilities: Values, labels: Values) -> float:
     return -rows.gather(1, as_labels(labels, rows)[:, None]).mean().item()
 
 
-def ece(probabilities: Values, labels: Values, bins: int = 15) -> float:
+def ece(
+    probabilities: Values, labels: Values, bins: int = 15, *, equal_mass: bool = False
+) -> float:
     """Expected calibration error = Σ_b (n_b / N) · |accuracy_b − confidence_b|. Lower is better.
 
     Bin b holds the top-class confidences in (b / bins, (b + 1) / bins].
@@ -30,21 +41,22 @@ def ece(probabilities: Values, labels: Values, bins: int = 15) -> float:
         probabilities: (N, K) probabilities, not logits.
         labels: (N,) class indices.
         bins: The number of bins, all of one width.
+        equal_mass: Give each bin as many images instead. Equal confidences share a bin.
     """
-    table = reliability(probabilities, labels, bins)
+    table = reliability(probabilities, labels, bins, equal_mass=equal_mass)
     gaps = math.fsum(row["n"] * abs(row["accuracy"] - row["confidence"]) for row in table)
     return gaps / sum(row["n"] for row in table)
 
 
-def reliability(probabilities: Values, labels: Values, bins: int = 15) -> list[dict[str, float]]:
+def reliability(
+    probabilities: Values, labels: Values, bins: int = 15, *, equal_mass: bool = False
+) -> list[dict[str, float]]:
     """For each bin of `ece` that holds images: `low`, `high`, `n`, `confidence` and `accuracy`."""
-    if not isinstance(bins, Integral) or bins < 1:
-        raise InputError(f"bins: must be a whole number of at least 1, got {bins!r}. Try 15.")
-    rows = as_probabilities(probabilities)
-    confidence, predicted = rows.max(dim=1)
-    right = predicted == as_labels(labels, rows)
-
+    bins, (confidence, right) = as_count(bins, "bins"), _top(probabilities, labels)
     edges = torch.arange(bins + 1, dtype=torch.float64) / bins
+    if equal_mass:
+        last_in_bin = (torch.arange(1, bins) * len(right) - 1) // bins
+        edges[1:-1] = confidence.sort().values[last_in_bin]
     # Edges are rounded as the confidences were: float32's 0.6 exceeds 9/15, yet means that edge.
     index = torch.bucketize(confidence, edges[1:-1].to(confidence.dtype))
     sizes = torch.bincount(index).tolist()
@@ -61,3 +73,34 @@ def reliability(probabilities: Values, labels: Values, bins: int = 15) -> list[d
         for b, n in enumerate(sizes)
         if n
     ]
+
+
+def brier(probabilities: Values, labels: Values) -> float:
+    """The mean of Σ_k (p_k − [k is the label])², from 0 to 2. Lower is better."""
+    rows = as_probabilities(probabilities).double()
+    own = rows.gather(1, as_labels(labels, rows)[:, None])[:, 0]
+    return (rows.square().sum(dim=1) - 2 * own + 1).mean().item()
+
+
+def smooth_ece(probabilities: Values, labels: Values) -> float:
+    """ECE with a reflected Gaussian kernel in place of bins (Błasiok and Nakkiran 2024).
+
+    The kernel's width is the one that equals the error measured with it.
+    """
+    confidence, right = _top(probabilities, labels)
+    gaps = (right.double() - confidence.double()).numpy()
+    cells = np.minimum((confidence.double().numpy() * _GRID).astype(int), _GRID - 1)
+    # In the cosine basis, smoothing with reflection at 0 and 1 only scales each term.
+    terms = fft.dct(np.bincount(cells, gaps, _GRID) / len(gaps))
+    frequencies = np.pi * np.arange(_GRID)
+
+    def excess(width: float) -> float:
+        return np.abs(fft.idct(terms * np.exp(-0.5 * (width * frequencies) ** 2))).sum() - width
+
+    return float(optimize.brentq(excess, 0, 1 + 1e-9, xtol=1e-9))
+
+
+def _top(probabilities: Values, labels: Values) -> tuple[Tensor, Tensor]:
+    rows = as_probabilities(probabilities)
+    confidence, predicted = rows.max(dim=1)
+    return confidence, predicted == as_labels(labels, rows)

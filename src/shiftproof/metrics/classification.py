@@ -1,9 +1,20 @@
 """How often the predicted class is the true one."""
 
+from typing import Any
+
 import torch
+from scipy.special import betaincinv
 from torch import Tensor
 
-from shiftproof.metrics.inputs import Values, as_classes, as_labels, as_probabilities
+from shiftproof.core.errors import InputError
+from shiftproof.metrics.inputs import (
+    Values,
+    as_classes,
+    as_count,
+    as_labels,
+    as_probabilities,
+    as_scores,
+)
 
 
 def accuracy(probabilities: Values, labels: Values) -> float:
@@ -36,3 +47,62 @@ def confusion_matrix(predicted: Values, labels: Values, classes: int) -> Tensor:
     guesses = as_classes(predicted, "predicted", classes=classes)
     truth = as_classes(labels, "labels", images=len(guesses), classes=classes)
     return torch.bincount(truth * classes + guesses, minlength=classes**2).view(classes, classes)
+
+
+def top_k_accuracy(probabilities: Values, labels: Values, k: int = 5) -> float:
+    """The share of images whose label is among the `k` likeliest. Ties go to the first class."""
+    rows = as_probabilities(probabilities)
+    truth = as_labels(labels, rows)[:, None]
+    own, is_earlier = rows.gather(1, truth), torch.arange(rows.shape[1]) < truth
+    ahead = ((rows > own) | ((rows == own) & is_earlier)).sum(dim=1)
+    return (ahead < as_count(k, "k")).double().mean().item()
+
+
+def per_class(predicted: Values, labels: Values, classes: int) -> list[dict[str, Any]]:
+    """Each class's `n`, `precision`, `recall` and `f1`. What is undefined is None.
+
+    Args:
+        predicted, labels: (N,) class indices.
+        classes: The number of classes.
+    """
+    return from_confusion(confusion_matrix(predicted, labels, as_count(classes, "classes")))
+
+
+def from_confusion(confusion: Tensor) -> list[dict[str, Any]]:
+    sums = (confusion.diagonal(), confusion.sum(dim=1), confusion.sum(dim=0))
+    return [
+        {
+            "n": n,
+            "precision": right / said if said else None,
+            "recall": right / n if n else None,
+            "f1": 2 * right / (n + said) if n + said else None,
+        }
+        for right, n, said in zip(*(part.tolist() for part in sums), strict=True)
+    ]
+
+
+def worst_group(correct: Values, groups: Values) -> dict[str, Any]:
+    """The `group` with the lowest `accuracy`, its size `n`, and an exact 95% interval.
+
+    The interval, `low` to `high`, is Clopper and Pearson's for that group alone.
+
+    Args:
+        correct: (N,) true or 1 for a right answer; a share for an image with several copies.
+        groups: (N,) group numbers.
+    """
+    answers = as_scores(correct, "correct")
+    if answers.min() < 0 or answers.max() > 1:
+        raise InputError("correct: must be from 0 to 1. Use 1 or True for a right answer.")
+    numbers, index, sizes = as_classes(groups, "groups", images=len(answers)).unique(
+        return_inverse=True, return_counts=True
+    )
+    hits = index.bincount(answers)
+    worst = (hits / sizes).argmin()
+    right, n = float(hits[worst]), int(sizes[worst])
+    return {
+        "group": int(numbers[worst]),
+        "n": n,
+        "accuracy": right / n,
+        "low": float(betaincinv(right, n - right + 1, 0.025)) if right else 0.0,
+        "high": float(betaincinv(right + 1, n - right, 0.975)) if right < n else 1.0,
+    }

@@ -1,5 +1,6 @@
 """Turns what a metric is given into checked CPU tensors, or refuses it."""
 
+from numbers import Integral, Real
 from typing import TypeAlias
 
 import numpy as np
@@ -22,7 +23,7 @@ def as_tensor(values: Values, name: str, *, dimensions: int) -> Tensor:
     if tensor.numel() == 0:
         raise InputError(f"{name}: is empty. A metric needs at least one image.")
     if tensor.ndim != dimensions:
-        expected = "(images,)" if dimensions == 1 else "(images, classes)"
+        expected = ("(images,)", "(images, classes)", "(members, images, classes)")[dimensions - 1]
         raise InputError(f"{name}: has shape {tuple(tensor.shape)}. Pass the shape {expected}.")
     if tensor.is_complex():
         raise InputError(f"{name}: holds complex numbers. Pass real ones.")
@@ -94,3 +95,15 @@ def _from_array(values: ArrayLike, name: str) -> Tensor:
             f"{name}: is not an array of numbers. Pass one tensor, one NumPy array, or a list of "
             "numbers or of equally long rows."
         ) from error
+
+
+def as_rate(value: object, name: str) -> float:
+    if isinstance(value, bool) or not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise InputError(f"{name}: must be a fraction above 0 and below 1, got {value!r}.")
+    return float(value)
+
+
+def as_count(value: object, name: str) -> int:
+    if not isinstance(value, Integral) or int(value) < 1:
+        raise InputError(f"{name}: must be a whole number of at least 1, got {value!r}.")
+    return int(value)

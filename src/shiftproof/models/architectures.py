@@ -17,6 +17,7 @@ from torch import nn
 from shiftproof.core.errors import InputError, did_you_mean
 from shiftproof.data.geometry import Geometry
 from shiftproof.models import cifar_resnets
+from shiftproof.models.foreign import AsLogits
 from shiftproof.models.hugging_face import hub, networks
 from shiftproof.models.preprocessing import Preprocessing
 from shiftproof.models.small_cnn import small_cnn
@@ -64,10 +65,11 @@ class Architecture:
     """Which network. A saved model keeps this, and builds its network again from it.
 
     Attributes:
+        source: A `module` is, like `custom`, the user's code, but was trained elsewhere.
         config: A Hugging Face network's, so that building it needs no connection.
     """
 
-    source: Literal["shiftproof", "timm", "huggingface", "custom"]
+    source: Literal["shiftproof", "timm", "huggingface", "custom", "module", "onnx"]
     name: str
     config: Mapping[str, Any] | None = field(default=None, compare=False)
 
@@ -96,7 +98,8 @@ class Architecture:
     @property
     def memory_format(self) -> torch.memory_format:
         # Users' networks often call `.view`, which fails on channels-last tensors.
-        return torch.contiguous_format if self.source == "custom" else torch.channels_last
+        is_known = self.source in ("shiftproof", "timm", "huggingface")
+        return torch.channels_last if is_known else torch.contiguous_format
 
     @property
     def has_fixed_size(self) -> bool:
@@ -107,18 +110,7 @@ class Architecture:
         """What is listed for this network's weights; for a user's own, ImageNet's usual."""
         if self.source == "huggingface":
             return hub.read_preprocessing(self.hub_name)
-        config = timm.data.resolve_data_config(pretrained_cfg=self._timm_config())
-        channels, height, width = config["input_size"]
-        geometry = Geometry(
-            channels,
-            height,
-            width,
-            crop_fraction=min(config["crop_pct"], 1.0),
-            interpolation=config["interpolation"],
-            # Squashing, like timm's rare padded mode, keeps the whole picture in view.
-            squash=config["crop_mode"] != "center",
-        )
-        return Preprocessing(geometry, tuple(config["mean"]), tuple(config["std"]))
+        return timm_preprocessing(self._timm_config())
 
     def build(
         self,
@@ -136,7 +128,8 @@ class Architecture:
         if self.config is not None:
             return networks.build(self.hub_name, self.config, classes, pretrained=pretrained)
         assert builder is not None
-        return _build_custom(builder, classes)
+        network = _build_custom(builder, classes)
+        return AsLogits(network) if self.source == "module" else network
 
     def _build_timm(self, geometry: Geometry, classes: int, pretrained: bool) -> nn.Module:
         options: dict[str, Any] = {"num_classes": classes, "in_chans": geometry.channels}
@@ -160,6 +153,21 @@ class Architecture:
     def _timm_config(self) -> dict[str, Any]:
         config = timm.get_pretrained_cfg(self.name) if self.source == "timm" else None
         return (config or timm.models.PretrainedCfg()).to_dict()
+
+
+def timm_preprocessing(listed: Mapping[str, Any]) -> Preprocessing:
+    config = timm.data.resolve_data_config(pretrained_cfg=dict(listed))
+    channels, height, width = config["input_size"]
+    geometry = Geometry(
+        channels,
+        height,
+        width,
+        crop_fraction=min(config["crop_pct"], 1.0),
+        interpolation=config["interpolation"],
+        # Squashing, like timm's rare padded mode, keeps the whole picture in view.
+        squash=config["crop_mode"] != "center",
+    )
+    return Preprocessing(geometry, tuple(config["mean"]), tuple(config["std"]))
 
 
 def _timm_name(name: str) -> str:

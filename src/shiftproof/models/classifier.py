@@ -1,14 +1,19 @@
 """The model that users get: images in, calibrated log-probabilities out."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.transforms.v2.functional import rgb_to_grayscale, to_pil_image
 
 from shiftproof.core.errors import InputError
-from shiftproof.models.architectures import Architecture
+from shiftproof.models.abstention import Assessment, Thresholds, anomaly_scores
+from shiftproof.models.architectures import Architecture, Builder
+from shiftproof.models.bank import FeatureBank
+from shiftproof.models.heads import has_layers, logits_and_features
 from shiftproof.models.preprocessing import Normalise, Preprocessing
 
 
@@ -24,6 +29,10 @@ class Classifier(nn.Module):
     Attributes:
         classes: The class names, in the order of the outputs.
         input_shape: (C, H, W). Grey and colour are converted into each other.
+        thresholds: When it abstains.
+        bank: What the anomaly scores on features compare with.
+        seen: A sketch of the images that it was trained or tuned on.
+        origin: The arguments of `load`, if it came from there.
     """
 
     def __init__(
@@ -44,17 +53,48 @@ class Classifier(nn.Module):
         self.preprocessing = preprocessing
         self.classes = classes
         self.temperature = temperature
+        self.thresholds = Thresholds()
+        self.bank: FeatureBank | None = None
+        self.seen: frozenset[str] = frozenset()
+        self.origin: tuple[Path, Builder | None] | None = None
+        self.channels_last = True
         geometry = preprocessing.geometry
         self.input_shape = (geometry.channels, geometry.height, geometry.width)
 
     def forward(self, images: Tensor) -> Tensor:
         return pool(self.member_logits(images), self.temperature)
 
+    @property
+    def device(self) -> torch.device:
+        return self.normalise.mean.device
+
+    def assess(self, images: Tensor) -> Assessment:
+        """The log-probabilities of `forward`, and whether to abstain, in one pass."""
+        outputs = self.outputs(images)
+        log_probabilities = pool(outputs["logits"], self.temperature)
+        anomaly = anomaly_scores(self.thresholds.anomaly_score, outputs, log_probabilities)
+        return self.thresholds.assess(log_probabilities, anomaly)
+
+    def outputs(self, images: Tensor, *, features: bool = False) -> dict[str, Tensor]:
+        """The members' `logits` (M, N, K), the bank's distances (N,), and if asked, `features`.
+
+        The features (N, D) are what each member's last layer reads, at unit length together.
+        """
+        if not (self.bank or (features and has_layers(self.members[0]))):
+            return {"logits": self.member_logits(images)}
+        inputs = self.network_inputs(images)
+        logits, hidden = zip(*(logits_and_features(m, inputs) for m in self.members), strict=True)
+        joined = torch.cat([F.normalize(own) for own in hidden], dim=1) / len(hidden) ** 0.5
+        outputs = {"logits": torch.stack(logits)} | ({"features": joined} if features else {})
+        if self.bank:
+            outputs |= {"knn": self.bank.knn(joined), "mahalanobis": self.bank.mahalanobis(joined)}
+        return outputs
+
     def prepare(self, *images: Tensor) -> Tensor:
         """uint8 images (C, H, W) of any size to one input batch, resized as in training."""
         geometry = self.preprocessing.geometry
         fitted = np.stack([geometry.fit(to_pil_image(image)) for image in images])
-        return torch.from_numpy(fitted).to(self.normalise.mean.device) / 255
+        return torch.from_numpy(fitted).to(self.device) / 255
 
     def member_logits(self, images: Tensor) -> Tensor:
         """(M, N, classes), before pooling and temperature."""
@@ -75,7 +115,8 @@ class Classifier(nn.Module):
 
     def memory_format(self, device: torch.device) -> torch.memory_format:
         # MPS gains nothing from channels-last.
-        return torch.contiguous_format if device.type == "mps" else self.architecture.memory_format
+        gains = self.channels_last and device.type != "mps"
+        return self.architecture.memory_format if gains else torch.contiguous_format
 
     def place(self, device: torch.device) -> "Classifier":
         """Move to `device`, in the memory layout that is fastest there."""

@@ -16,7 +16,7 @@ _Layer = nn.Linear | nn.Conv2d  # Some classifiers are a 1 × 1 convolution.
 def logits_and_features(network: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
     """One forward pass: the output, and what the last layer read, as (N, features)."""
     logits, _, features = _watch_classifier(network, inputs)
-    return logits, features.flatten(1)
+    return logits, features.reshape(logits.shape[0], -1)
 
 
 @torch.no_grad()
@@ -30,6 +30,10 @@ def last_layer(network: nn.Module, inputs: Tensor) -> tuple[_Layer, bool]:
     return layer, own.shape == outputs.shape and torch.allclose(own, outputs)
 
 
+def has_layers(network: nn.Module) -> bool:
+    return any(isinstance(module, _Layer) for module in network.modules())
+
+
 def last_layer_name(network: nn.Module, inputs: Tensor) -> str:
     with leaving_no_trace(network):
         return _watch_classifier(network, inputs)[1]
@@ -37,7 +41,7 @@ def last_layer_name(network: nn.Module, inputs: Tensor) -> str:
 
 def as_trunk(network: nn.Module, geometry: Geometry) -> tuple[nn.Module, int]:
     """Freeze `network` and remove its classifier, in place. Also returns the feature count."""
-    example = torch.zeros(1, geometry.channels, geometry.height, geometry.width)
+    example = geometry.blank(1)
     network.eval().requires_grad_(False)
     if callable(reset_classifier := getattr(network, "reset_classifier", None)):  # timm's
         reset_classifier(0)

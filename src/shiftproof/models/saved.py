@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -17,16 +17,24 @@ from shiftproof.core.errors import InputError
 from shiftproof.core.seeds import global_seed
 from shiftproof.core.version import __version__
 from shiftproof.data.geometry import Geometry
+from shiftproof.models.abstention import FROM_FEATURES, Thresholds
 from shiftproof.models.anchoring.network import AnchoredNetwork, Prediction
 from shiftproof.models.architectures import Architecture, Builder
+from shiftproof.models.bank import FeatureBank
 from shiftproof.models.classifier import Classifier
+from shiftproof.models.foreign import AsLogits, OnnxNetwork
 from shiftproof.models.heads import as_trunk, build_head
 from shiftproof.models.preprocessing import Preprocessing
 
 FORMAT = 1
 DESCRIPTION = "model.json"
 WEIGHTS = "model.safetensors"
+BANK = "bank."
 _TRUNK = "trunk"
+_OF_THE_MODEL = (
+    *("format", "architecture", "members", "frozen_trunk", "anchoring", "classes"),
+    *("preprocessing", "temperature", "thresholds", "versions", "seen"),
+)
 
 
 def versions() -> dict[str, str]:
@@ -50,11 +58,13 @@ def save(model: Classifier, folder: Path, training: Mapping[str, Any]) -> None:
         "preprocessing": asdict(preprocessing.geometry)
         | {"mean": preprocessing.mean, "std": preprocessing.std},
         "temperature": model.temperature,
-        "thresholds": {},
+        "thresholds": asdict(model.thresholds),
         **training,
         "versions": versions(),
+        "seen": " ".join(sorted(model.seen)),
     }
-    files.write_tensors(folder / WEIGHTS, weighted_parts(model).state_dict(), FORMAT)
+    bank = model.bank.state_dict(prefix=BANK) if model.bank else {}
+    files.write_tensors(folder / WEIGHTS, weighted_parts(model).state_dict() | bank, FORMAT)
     files.write_json(folder / DESCRIPTION, description)  # Last: it makes the folder a model.
 
 
@@ -72,9 +82,11 @@ def load(path: str | os.PathLike[str], build: Builder | None = None) -> Classifi
 
     Returns:
         A module from float images (N, C, H, W) in [0, 1], at the model's size, to calibrated
-        log-probabilities (N, classes). It has `.classes`, `.input_shape` and `.prepare`.
+        log-probabilities (N, classes). It has `.classes`, `.input_shape`, `.prepare`, and
+        `.assess`, which also says whether to abstain.
     """
     model = load_as_trained(Path(path), build)
+    model.origin = Path(path), build
     for index, member in enumerate(model.members):
         if isinstance(member, AnchoredNetwork) and member.prediction.predict == "one":
             model.members[index] = member.folded()
@@ -85,9 +97,15 @@ def load_as_trained(folder: Path, build: Builder | None) -> Classifier:
     """Open a saved model with its anchored members unfolded."""
     description = describe(folder)
     state = files.read_tensors(folder / WEIGHTS)
+    bank = {key.removeprefix(BANK): state.pop(key) for key in list(state) if key.startswith(BANK)}
     # Building draws weights, which must not move the caller's own draws.
     with files.expecting_our_format(folder / DESCRIPTION), global_seed(0):
         model = _build(description, state, build, folder)
+        model.thresholds = Thresholds.read(description["thresholds"])
+        model.seen = frozenset(str(description.get("seen", "")).split())
+        model.bank = FeatureBank(bank) if bank else None
+        if model.thresholds.anomaly_score in FROM_FEATURES and not bank:
+            raise ValueError("its familiar features are missing")
     try:
         weighted_parts(model).load_state_dict(state)
     except RuntimeError as error:
@@ -96,7 +114,7 @@ def load_as_trained(folder: Path, build: Builder | None) -> Classifier:
             raise InputError(
                 f"{folder}: its weights are named as in transformers {was}. Install that version."
             ) from error
-        if model.architecture.source != "custom":
+        if model.architecture.source not in ("custom", "module"):
             raise files.damaged(folder / WEIGHTS, f"it does not fit {DESCRIPTION}") from error
         raise InputError(
             f"{folder}: its weights do not fit the network from `build`. "
@@ -115,6 +133,11 @@ def describe(folder: Path) -> dict[str, Any]:
     return files.read_json(folder / DESCRIPTION, FORMAT)
 
 
+def provenance(folder: Path) -> dict[str, Any]:
+    """What `save` was told of how the model was made."""
+    return {key: value for key, value in describe(folder).items() if key not in _OF_THE_MODEL}
+
+
 def weighted_parts(model: Classifier) -> nn.Module:
     """The weights' names begin with the member's number, or with `trunk`."""
     parts = nn.ModuleDict(dict(model.members.named_children()))
@@ -127,7 +150,7 @@ def _build(
     description: Mapping[str, Any], state: Mapping[str, Tensor], build: Builder | None, folder: Path
 ) -> Classifier:
     architecture = Architecture(**description["architecture"])
-    if architecture.source not in ("shiftproof", "timm", "huggingface") and build is None:
+    if architecture.source not in ("shiftproof", "timm", "huggingface", "onnx") and build is None:
         raise InputError(
             f"{folder}: holds the weights of your own network ({architecture.name}), but not its "
             "code. From Python, pass the function that builds it as `build`."
@@ -139,10 +162,14 @@ def _build(
     temperature = float(description["temperature"])
     if not 0 < temperature < torch.inf or not len(mean) == len(std) == geometry.channels:
         raise ValueError("its temperature or normalisation is impossible")
-    if description["members"] != len({key.partition(".")[0] for key in state} - {_TRUNK}):
+    if description["members"] != max(1, len({key.partition(".")[0] for key in state} - {_TRUNK})):
         raise ValueError("its two files disagree on the number of members")
 
-    new_member = partial(architecture.build, geometry, len(classes), builder=build)
+    new_member: Callable[[], nn.Module] = partial(
+        architecture.build, geometry, len(classes), builder=build
+    )
+    if architecture.source == "onnx":
+        new_member = partial(AsLogits, OnnxNetwork(state["0.network.file"]))
     trunk = None
     if description.get("frozen_trunk"):
         trunk, features = as_trunk(new_member(), geometry)

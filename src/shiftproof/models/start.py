@@ -1,14 +1,12 @@
 """What training starts from: a network by name, a file of weights, or a saved model."""
 
-import hashlib
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import torch
 from torch import nn
 
-from shiftproof.core.errors import InputError
+from shiftproof.core.errors import InputError, warn
 from shiftproof.data.geometry import Geometry
 from shiftproof.models import saved, weight_files
 from shiftproof.models.anchoring.network import AnchoredNetwork, Prediction
@@ -30,6 +28,7 @@ class Stored:
     classes: tuple[str, ...] | None = None
     preprocessing: Preprocessing | None = None
     anchored: bool = False
+    seen: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +66,14 @@ class Start:
     def members(self) -> int:
         return len(self.stored.states) if self.stored else 1
 
-    def preprocessing(self) -> Preprocessing:
-        """What the trained weights expect."""
-        known = self.stored and self.stored.preprocessing
-        return known or self.architecture.published_preprocessing()
+    def preprocessing(self) -> Preprocessing | None:
+        """What the trained weights expect, where that is known."""
+        if not self.pretrained:
+            return None
+        known = self.stored.preprocessing if self.stored else None
+        if known or self.architecture.source == "shiftproof":
+            return known
+        return self.architecture.published_preprocessing()
 
     def network(self, geometry: Geometry, classes: int, member: int) -> nn.Module:
         """A new network. Its random weights come from PyTorch's global generator."""
@@ -81,7 +84,7 @@ class Start:
         if self.stored is None:
             return network
         state = self.stored.states[member % self.members]
-        example = torch.zeros(1, geometry.channels, geometry.height, geometry.width)
+        example = geometry.blank(1)
         if self.stored.anchored:
             if state["references"].shape[1:] != example.shape[1:]:
                 raise InputError(f"{self.name}: an anchored model keeps its size. Drop --size.")
@@ -89,14 +92,6 @@ class Start:
         head = last_layer_name(network, example)
         weight_files.load_under_head(network, state, head, self.stored.path)
         return network
-
-    def fingerprint(self) -> str:
-        """Of the weights from disk, which may change under one name."""
-        digest = hashlib.sha256()
-        for state in self.stored.states if self.stored else ():
-            for _, tensor in sorted(state.items()):
-                digest.update(tensor.detach().double().contiguous().numpy().tobytes())
-        return digest.hexdigest()
 
 
 def _from_disk(text: str, build: Builder | None) -> Start | None:
@@ -115,6 +110,11 @@ def _from_disk(text: str, build: Builder | None) -> Start | None:
     if path.is_file():
         state = weight_files.read_weights(path)
         architecture = Architecture.of(build or name or weight_files.recognise(path, state))
+        if not (build or name):
+            warn(
+                f"{path} is taken for timm's {architecture.name}, with its size and normalisation. "
+                f"If that is wrong, give --model NAME={path}."
+            )
         return Start(text, architecture, True, build, Stored(path, (state,)))
     looks_like_a_path = os.sep in text.removeprefix("timm/") or path.suffix in weight_files.SUFFIXES
     if name is not None or looks_like_a_path:
@@ -134,12 +134,15 @@ def _says_what_it_is(folder: Path) -> bool:
 
 def _from_saved_model(name: str, folder: Path, build: Builder | None) -> Start:
     model = saved.load_as_trained(folder, build)
+    if model.architecture.source == "onnx":
+        raise InputError(f"{name}: came from an ONNX file, which cannot be trained.")
     stored = Stored(
         folder,
         tuple(member.state_dict() for member in model.members),
         model.classes,
         model.preprocessing,
         anchored=isinstance(model.members[0], AnchoredNetwork),
+        seen=model.seen,
     )
     if model.trunk is not None:  # Its heads are no part of the network.
         stored = replace(stored, states=(model.trunk.state_dict(),), classes=None, anchored=False)

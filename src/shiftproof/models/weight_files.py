@@ -1,9 +1,9 @@
 """Weights that a user has in a file, and the network that they belong to."""
 
-import pickle
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -17,6 +17,7 @@ State = Mapping[str, Tensor]
 
 SUFFIXES = (".safetensors", ".pt", ".pth", ".bin", ".ckpt")
 _WRAPPERS = ("module", "_orig_mod")  # DistributedDataParallel's and torch.compile's
+_OWNERS = ("model.", "net.", "network.")  # As a training framework names its network.
 _USUAL = (
     *(f"resnet{depth}" for depth in (18, 34, 50, 101, 152)),
     *(f"vit_{size}_patch16_224" for size in ("tiny", "small", "base")),
@@ -35,16 +36,32 @@ def read_weights(path: Path) -> State:
         return {plain_key(key): tensor for key, tensor in files.read_tensors(path).items()}
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise _no_state_dict(path) from error
-    except Exception as error:  # Each way to be cut short has its own type.
-        raise files.damaged(path, " ".join(str(error).split())[:200]) from error
-    for key in ("state_dict", "model_state_dict", "model"):
-        if isinstance(content, Mapping) and isinstance(content.get(key), Mapping):
-            content = content[key]
-    if not (isinstance(content, Mapping) and all(map(torch.is_tensor, content.values()))):
-        raise _no_state_dict(path)
-    return {plain_key(str(key)): tensor for key, tensor in content.items()}
+    except Exception as error:  # Each way to be something else, or cut short, has its own type.
+        if "Unsupported global" in str(error) or "Unsupported class" in str(error):
+            raise InputError(
+                f"{path}: holds more than weights, and could run code if it were opened. Save only "
+                "the weights, with torch.save(model.state_dict(), FILE)."
+            ) from error
+        raise InputError(
+            f"{path}: is no file of PyTorch or safetensors weights, or is damaged. Get it again."
+        ) from error
+    if isinstance(content, Mapping) and not _is_state(content):
+        inside = {key: value for key, value in content.items() if _is_state(value)}
+        named = [inside[key] for key in ("state_dict", "model") if key in inside]
+        content = [*named, *inside.values()][0] if named or len(inside) == 1 else content
+    if not _is_state(content):
+        raise InputError(
+            f"{path}: has no single state dict. Save one with torch.save(model.state_dict(), FILE)."
+        )
+    state = {plain_key(str(key)): tensor for key, tensor in content.items()}
+    if len({key.partition(".")[0] for key in state}) == 1 and min(state).startswith(_OWNERS):
+        return {key.partition(".")[2]: tensor for key, tensor in state.items()}
+    return state
+
+
+def _is_state(content: Any) -> bool:
+    is_filled = isinstance(content, Mapping) and bool(content)
+    return is_filled and all(map(torch.is_tensor, content.values()))
 
 
 def recognise(path: Path, state: State) -> str:
@@ -84,10 +101,3 @@ def _misfits(network: nn.Module, state: State, head: str) -> list[str]:
         if not (key.startswith(f"{head}.") or key.endswith("num_batches_tracked"))
         and not (key in own and key in state and own[key].shape == state[key].shape)
     ]
-
-
-def _no_state_dict(path: Path) -> InputError:
-    return InputError(
-        f"{path}: holds more than weights, and could run code if it were opened. Save only the "
-        "weights, with torch.save(model.state_dict(), FILE)."
-    )

@@ -63,6 +63,10 @@ def new_axes(width: float = 4.2, height: float = 3.0, *, left: float = 0.7) -> A
     )
 
 
+def colour(position: int) -> str:
+    return _COLOURS[position % len(_COLOURS)]
+
+
 def look(method: Method) -> dict[str, Any]:
     """The method's colour and marker, as arguments for `Axes.plot`."""
     index = method.position % len(_COLOURS)

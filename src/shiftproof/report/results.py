@@ -88,10 +88,13 @@ class Results:
             for name in method.runs[0]["sets"]
         }
         self.anomaly_sets = [name for name in self.sizes if name.startswith("anomaly/")]
+        unlabelled = [name for name, found in runs[0]["sets"].items() if "labelled" in found]
         self.labelled_sets = sorted(
-            (name for name in self.sizes if name not in self.anomaly_sets),
+            (name for name in self.sizes if name not in self.anomaly_sets + unlabelled),
             key=lambda name: (name != "test", name == "corrupted"),
         )
+        self.all_sets = self.labelled_sets + unlabelled + self.anomaly_sets
+        self.anomaly_score = self.chosen_run["thresholds"]["anomaly_score"]
 
     @property
     def data_name(self) -> str:

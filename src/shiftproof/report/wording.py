@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from markupsafe import Markup
@@ -88,6 +88,20 @@ def file_size(size: float) -> str:
 
 def counted(count: int | None, noun: str) -> str:
     return f"{number(count)} {noun}{'' if count == 1 else 's'}"
+
+
+def promises(thresholds: Mapping[str, Any]) -> str:
+    """What a model's thresholds promise, as sentences."""
+    promised = thresholds["promises"]
+    if not promised:
+        return "This model was not calibrated, so it promises nothing. See `shiftproof calibrate`."
+    if "max_error" in promised:
+        text = f"at most {percent(promised['max_error'])} of its answers are wrong (95% sure)"
+    else:
+        text = f"it answers {percent(promised['coverage'])} on average"
+    if "set_coverage" in promised:
+        text += f", and its candidates hold the class for {percent(promised['set_coverage'])}"
+    return f"Of images like its {counted(thresholds['images'], 'calibration image')}, {text}."
 
 
 def shortened(name: str, longest: int) -> str:

@@ -1,9 +1,9 @@
 """A method's parts and new networks, ready to fit."""
 
-import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import torch
 from torch import nn
 
 from shiftproof.core.errors import InputError
@@ -13,12 +13,15 @@ from shiftproof.data.batches import Examples
 from shiftproof.methods.base import Run
 from shiftproof.methods.joining import JoinedParts
 from shiftproof.methods.spec import Spec
-from shiftproof.study.first_head import has_linear_head, solving_members
+from shiftproof.models.heads import last_layer
+from shiftproof.study.first_head import has_linear_head, solving_member
 from shiftproof.study.setup import Setup
 from shiftproof.study.shared_work import SharedWork
 from shiftproof.training.loop import Effort, Seams, fit
 from shiftproof.training.plain import ShiftAndFlip, ToNetworkInputs
 from shiftproof.training.recipe import Recipe
+
+_NEW_HEAD_LR = 5e-3  # A fine-tuning rate would hardly move a random head in a few steps.
 
 
 class Attempt:
@@ -79,30 +82,38 @@ class Attempt:
     def _starting_networks(self, setup: Setup, spec: Spec, trial: bool) -> list[nn.Module]:
         blueprint = setup.blueprint
         count = spec.networks if spec.networks > 1 else blueprint.start.members
-        networks = [self._network(member) for member in range(count)]
-        # Members see the same batches, so they need their own random heads to differ.
-        if not blueprint.pretrained or spec.networks > 1:
-            return networks
-        if not has_linear_head(networks[0], self.run):
-            if spec.merging:
-                raise InputError(
-                    f"{spec.merging.name} needs a network whose output is that of one linear layer "
-                    "with a bias. Choose another --model, or other --methods."
-                )
-            return networks
-        if trial:
-            return networks
+        first = self._network(0)
+        can_solve = blueprint.pretrained and not spec.frozen and has_linear_head(first, self.run)
+        if spec.merging and not can_solve:
+            raise InputError(
+                f"{spec.merging.name} needs a network whose output is that of one linear layer "
+                "with a bias. Choose another --model, or other --methods."
+            )
+        if trial or not can_solve:
+            return [first, *map(self._network, range(1, count))]
         refit = spec.merging is not None and spec.merging.refits_head
-        solving = solving_members(blueprint, self.model, self.run, refit=refit)
-        return [copy.deepcopy(network) for network in solving]
+        return [
+            solving_member(
+                blueprint, self._place, self.run, member, refit=refit, varied=spec.networks > 1
+            )
+            for member in range(count)
+        ]
 
     def _network(self, member: int) -> nn.Module:
-        return self.model.laid_out(self._build(self.seed, member), self.hardware.device)
+        return self._place(self._build(self.seed, member))
+
+    def _place(self, network: nn.Module) -> nn.Module:
+        return self.model.laid_out(network, self.hardware.device)
 
     def _fit_plain(
         self, epochs: int, objective: Objective, is_done: Callable[[int], bool]
     ) -> tuple[nn.Module, Effort]:
+        """Its head is always new, since it is there to show what is learned first."""
         network = self._network(0)
+        own_rates: dict[nn.Module, float] = {}
+        if self.run.pretrained and not self.run.frozen and has_linear_head(network, self.run):
+            head = last_layer(network, self.run.inputs(torch.arange(1)))[0]
+            own_rates[head] = max(_NEW_HEAD_LR, self.recipe.lr)
         effort = fit(
             nn.ModuleList([network]),
             self.run.examples,
@@ -111,5 +122,6 @@ class Attempt:
             seed=self.seed,
             hardware=self.hardware,
             is_done=is_done,
+            own_rates=own_rates,
         )
         return network, effort

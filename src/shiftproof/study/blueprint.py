@@ -37,17 +37,22 @@ class Blueprint:
     def builder(self) -> Builder | None:
         return self.start.builder
 
+    @property
+    def keeps_its_head(self) -> bool:
+        """Whether the start is a saved model with these very classes."""
+        return self.start.stored is not None and self.start.stored.classes == self.classes
+
     def network(self, seed: int, member: int) -> nn.Module:
         """The same starting weights for one seed and member, whatever the method."""
         if not self.pretrained or (self.builder and not self.start.stored):
             return self._build(seed, member)
         network = copy.deepcopy(self.as_loaded[member % self.start.members])
         with global_seed(derive_seed(seed, "starting weights", member)):
-            last_layer(network, self._example(1))[0].reset_parameters()
+            last_layer(network, self.geometry.blank(1))[0].reset_parameters()
         return network
 
     @cached_property
-    def published(self) -> Preprocessing:
+    def published(self) -> Preprocessing | None:
         return self.start.preprocessing()
 
     @cached_property
@@ -87,7 +92,7 @@ class Blueprint:
 
     def checked_network(self) -> nn.Module:
         """A network that has shown that it takes these images and gives a logit for each class."""
-        example = self._example(2)
+        example = self.geometry.blank(2)
         try:
             network = self.network(0, 0).eval()
             with torch.no_grad():
@@ -122,16 +127,19 @@ class Blueprint:
         layout: list[object] = [(name, tuple(t.shape)) for name, t in network.state_dict().items()]
         if self.builder:
             layout += [type(module).__name__ for module in network.modules()]
-        if self.pretrained:
-            layout += [self.start.fingerprint(), self.prompts]
-        return hashlib.sha256(repr(layout).encode()).hexdigest()
+        digest = hashlib.sha256(repr([layout, self.prompts]).encode())
+        # A file, or a name on a hub, may come to hold other weights. A head may be random.
+        for member in (
+            self.as_loaded if self.start.stored or (not self.builder and self.pretrained) else ()
+        ):
+            head = last_layer(member, self.geometry.blank(1))[0].weight
+            for weight in (w for w in member.parameters() if w.ndim > 1 and w is not head):
+                digest.update(weight.detach().float().contiguous().numpy().data)
+        return digest.hexdigest()
 
     def _build(self, seed: int, member: int) -> nn.Module:
         with global_seed(derive_seed(seed, "starting weights", member)):
             return self.start.network(self.geometry, len(self.classes), member)
-
-    def _example(self, count: int) -> Tensor:
-        return torch.zeros(count, self.geometry.channels, self.geometry.height, self.geometry.width)
 
 
 def _same_weights(first: nn.Module, second: nn.Module) -> bool:

@@ -17,11 +17,11 @@ def training_flags(options: TrainingOptions, setup: Setup) -> list[str]:
         "epochs": setup.recipe.epochs,
         "batch_size": setup.recipe.batch_size,
     }
-    return flags(**vars(options) | chosen)
+    return flags(**vars(options) | chosen | {"target": None} | vars(options.target))
 
 
 def set_flags(options: SetOptions) -> list[str]:
-    return flags(**vars(options))
+    return flags(**vars(options) | {"adapt": options.adapt or None})
 
 
 def flags(**options: object) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from shiftproof.core.errors import InputError
 from shiftproof.data.sources import Data
+from shiftproof.evaluation.thresholds import Target
 from shiftproof.methods.spec import parse_specs
 from shiftproof.models.architectures import Builder
 from shiftproof.models.start import Model
@@ -36,11 +37,18 @@ def compare(
     alter: str | None = None,
     device: str | None = None,
     precision: str | None = None,
+    max_error: float | None = None,
+    coverage: float | None = None,
+    set_coverage: float | None = None,
+    anomaly_score: str | None = None,
     test: Data | None = None,
     shift: Mapping[str, Data] | None = None,
+    unlabelled: Mapping[str, Data] | None = None,
     anomaly: Mapping[str, Data] | None = None,
-    corruptions: str = "quick",
+    restrict: Sequence[str] | None = None,
+    corruptions: StrPath = "quick",
     corrupted_images: int | None = None,
+    adapt: bool = False,
     data_root: StrPath | None = None,
     goal: str | None = None,
     max_clean_loss: float = 0.02,
@@ -82,13 +90,22 @@ def compare(
         alter=alter,
         device=device,
         precision=precision,
+        target=Target(
+            max_error=max_error,
+            coverage=coverage,
+            set_coverage=set_coverage,
+            anomaly_score=anomaly_score,
+        ),
     )
     set_options = SetOptions(
         test=test,
         shift=shift or {},
+        unlabelled=unlabelled or {},
         anomaly=anomaly or {},
+        restrict=restrict or (),
         corruptions=corruptions,
         corrupted_images=corrupted_images,
+        adapt=adapt,
     )
     comparison = Comparison(
         data=data,

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from shiftproof.core.errors import collected_warnings
+from shiftproof.core.errors import InputError, collected_warnings, warn
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.sources import Data, open_data
 from shiftproof.data.splits import stratified_part
+from shiftproof.evaluation.adaptation import check_adaptable
 from shiftproof.methods.catalogue import DEFAULT_FROM_PRETRAINED, DEFAULT_METHODS
 from shiftproof.methods.controls import control_for
 from shiftproof.methods.spec import Spec, parse_specs
@@ -16,7 +17,7 @@ from shiftproof.study import command, defaults, manifest, results
 from shiftproof.study.folder import StudyFolder
 from shiftproof.study.progress import Progress
 from shiftproof.study.schedule import Schedule
-from shiftproof.study.sets import Sets, open_sets, with_corruptions
+from shiftproof.study.sets import gather_sets, open_official, open_sets
 from shiftproof.study.settings import (
     SetOptions,
     StrPath,
@@ -26,7 +27,7 @@ from shiftproof.study.settings import (
 )
 from shiftproof.study.setup import Setup, prepare
 from shiftproof.study.verdict import Criteria, check_goal
-from shiftproof.study.verdict.goals import SHIFT
+from shiftproof.study.verdict.goals import CORRUPTED, SHIFT
 
 _SEEDS = 3
 
@@ -66,11 +67,21 @@ class Comparison:
             root = optional_path(self.data_root)
             parts = open_data(self.data, root=root)
             reported = open_sets(self.sets, parts["train"].classes, root)
-            folds: Any = self.folds or (None if self.seeds else "auto")
+            official = open_official(self.sets, parts["train"].classes)
+            if official and self.folds:
+                raise InputError("--folds corrupts each fold's own images. Drop one of the two.")
+            folds: Any = self.folds or (None if self.seeds or official else "auto")
             setup = prepare(parts, self.training, progress, reported, self.recipe, folds)
             pretrained = setup.blueprint.pretrained
             quick_images = defaults.images_to_corrupt(pretrained, setup.hardware.device)
-            sets = with_corruptions(self._thinned(setup.reported), self.sets, quick_images)
+            images, blueprint = self._thinned(setup.reported), setup.blueprint
+            sets = gather_sets(
+                images, self.sets, official, blueprint.geometry, blueprint.classes, quick_images
+            )
+            if official:
+                _warn_of_trained_originals(setup.splits.train, sets.images[CORRUPTED])
+            if sets.adapt:
+                check_adaptable(blueprint.network(0, 0), blueprint.start.name)
             check_goal(self.criteria.goal, sets.truths)
             usual = DEFAULT_FROM_PRETRAINED if pretrained else DEFAULT_METHODS
             epochs, specs = setup.recipe.epochs, list(self.specs or parse_specs(usual))
@@ -78,7 +89,7 @@ class Comparison:
                 specs = _with_controls(specs, epochs)
             new = manifest.new_manifest(
                 kind="comparison",
-                command=self._words(setup, sets),
+                command=self._words(setup, quick_images),
                 classes=setup.blueprint.classes,
                 setup=setup.describe(),
                 settings=setup.settings(),
@@ -109,17 +120,29 @@ class Comparison:
             for name, images in reported.items()
         }
 
-    def _words(self, setup: Setup, sets: Sets) -> list[str]:
+    def _words(self, setup: Setup, quick_images: int) -> list[str]:
         options = self.sets
-        if sets.corruptions and setup.blueprint.pretrained:  # The default depends on the device.
-            count = options.corrupted_images or sets.corruptions["images"]
-            options = replace(options, corrupted_images=count)
+        if options.corruptions in ("quick", "bar") and setup.blueprint.pretrained:
+            options = replace(options, corrupted_images=options.corrupted_images or quick_images)
         return [
             *("shiftproof", "compare", command.word(self.data)),
             *command.training_flags(self.training, setup),
             *command.set_flags(options),
             *command.flags(sharpness=self.sharpness or None, data_root=self.data_root),
         ]
+
+
+def _warn_of_trained_originals(train: ImageSet, corrupted: ImageSet) -> None:
+    """Their pixels differ, so only the names can tell."""
+    known, own = (
+        {PurePosixPath(name).with_suffix("").parts[-2:] for name in images.names}
+        for images in (train, corrupted)
+    )
+    if shared := len(known & own):
+        warn(
+            f"{shared:,} of the corrupted files are named like training images. If they were made "
+            "from those, the corrupted figures are too good: corrupt only test images."
+        )
 
 
 def _with_controls(specs: list[Spec], default_epochs: int) -> list[Spec]:

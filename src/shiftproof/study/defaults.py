@@ -62,8 +62,8 @@ def choose_geometry(
 ) -> Geometry:
     channels, height, width = shape
     architecture = start.architecture
-    if start.pretrained:
-        geometry = start.preprocessing().geometry
+    if known := start.preprocessing():
+        geometry = known.geometry
         if options.model is None and device.type == "cpu":
             geometry = replace(geometry, height=_SIDE_ON_A_CPU, width=_SIDE_ON_A_CPU)
     elif architecture.has_fixed_size:

@@ -1,23 +1,31 @@
-"""Measure one saved model."""
+"""Measure one model."""
 
 import hashlib
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from shiftproof.core.errors import InputError, collected_warnings
+from torch import nn
+
+from shiftproof.core import files
+from shiftproof.core.errors import InputError, collected_warnings, warn
 from shiftproof.core.text import duration
 from shiftproof.data.alterations import parse_alteration
 from shiftproof.data.sources import Data, open_data
+from shiftproof.data.splits import warn_if_seen
+from shiftproof.evaluation.adaptation import check_adaptable
 from shiftproof.evaluation.logits import seconds_per_image
 from shiftproof.models import saved
 from shiftproof.models.architectures import Builder
-from shiftproof.models.classifier import Classifier
 from shiftproof.study import command, manifest, results
+from shiftproof.study.facts import Facts
 from shiftproof.study.folder import StudyFolder
 from shiftproof.study.measuring import measure, model_facts
+from shiftproof.study.opening import Opened, open_model
 from shiftproof.study.progress import Progress
-from shiftproof.study.sets import open_sets, read_sets, with_corruptions
+from shiftproof.study.sets import gather_sets, open_official, open_sets, read_sets
 from shiftproof.study.settings import SetOptions, StrPath, check_outside, optional_path
 from shiftproof.study.sharpness import FORWARD_PASSES, measure_sharpness
 from shiftproof.study.verdict import Criteria
@@ -35,26 +43,34 @@ _NOT_TRAINED_HERE: dict[str, Any] = {
 
 
 def evaluate(
-    model: StrPath,
+    model: StrPath | nn.Module,
     *,
     out: StrPath,
     test: Data | None = None,
     shift: Mapping[str, Data] | None = None,
+    unlabelled: Mapping[str, Data] | None = None,
     anomaly: Mapping[str, Data] | None = None,
-    corruptions: str = "quick",
+    restrict: Sequence[str] | None = None,
+    corruptions: StrPath = "quick",
     corrupted_images: int | None = None,
+    adapt: bool = False,
     alter: str | None = None,
     sharpness: bool = False,
     train: Data | None = None,
+    classes: StrPath | Sequence[str] | None = None,
+    size: int | None = None,
+    mean: str | float | Sequence[float] | None = None,
+    std: str | float | Sequence[float] | None = None,
     data_root: StrPath | None = None,
     device: str | None = None,
     build: Builder | None = None,
     progress: bool = True,
 ) -> dict[str, Any]:
-    """Measure the model in the folder `model`, and write a study with its report into `out`.
+    """Measure `model`, and write a study with its report into `out`.
 
-    The arguments are the options of `shiftproof evaluate`. Any data may also be a
-    `torch.utils.data.Dataset` of (image, label). A network of your own needs `build`.
+    `model` is a saved model's folder, a timm name, `hf:NAME`, an ONNX file or an `nn.Module`.
+    The other arguments are the options of `shiftproof evaluate`. Any data may also be a
+    `torch.utils.data.Dataset` of (image, label). A saved network of your own needs `build`.
 
     Returns:
         The content of `results.json`.
@@ -65,107 +81,128 @@ def evaluate(
     options = SetOptions(
         test=test,
         shift=shift or {},
+        unlabelled=unlabelled or {},
         anomaly=anomaly or {},
+        restrict=restrict or (),
         corruptions=corruptions,
         corrupted_images=corrupted_images,
+        adapt=adapt,
     )
-    _check_enough(model, options)
-    alteration = parse_alteration(alter)
+    _check_enough(options)
+    alteration, facts = parse_alteration(alter), Facts(classes, size, mean, std)
     if train is not None and not sharpness:
         raise InputError("--train gives the images for --sharpness. Add that, or drop --train.")
-    source, folder, display = Path(model), StudyFolder(Path(out)), Progress(progress)
+    folder, display = StudyFolder(Path(out)), Progress(progress)
     check_outside(folder.path, [train, *options.all_data()])
     folder.read_manifest()
-    where = choose_device(device)
-    classifier = saved.load(source, build).place(where)
-    description = saved.describe(source)
+    where, opened = choose_device(device), open_model(model, facts, build)
+    classifier = opened.model.place(where)
+    geometry, names = classifier.preprocessing.geometry, classifier.classes
+    if adapt:
+        check_adaptable(classifier, opened.name)
 
     with collected_warnings() as warnings:
         root = optional_path(data_root)
-        sources = open_sets(options, classifier.classes, root)
+        sources, official = open_sets(options, names, root), open_official(options, names)
         if train is not None:
             sources[_TRAINING] = open_data(train, root=root)["train"]
-            sources[_TRAINING].check_classes(classifier.classes)
-        images = read_sets(sources, classifier.preprocessing.geometry, classifier.classes, display)
-    training = images.pop(_TRAINING, None)
+            sources[_TRAINING].check_classes(names)
+        images = read_sets(sources, geometry, names, display)
+        training = images.pop(_TRAINING, None)
+        warn_if_seen(opened.name, classifier.seen, images)
+        if opened.warning:
+            warn(opened.warning)
     if alteration:
         images = {name: alteration.of_reported(part, name) for name, part in images.items()}
         training = training and alteration.of_training(training, "train")
-    sets = with_corruptions(images, options)
-    if test is None and corruptions != "none":
+    sets = gather_sets(images, options, official, geometry, names)
+    if corruptions != "none" and not sets.corruptions:
         display.note("The corruptions are left out: they start from the --test images.")
-    method, seed = str(description.get("method", "model")), int(description.get("seed", 0))
-    words = ["shiftproof", "evaluate", str(source), *command.set_flags(options)]
+    if sharpness and (classifier.architecture.source == "onnx" or not (training or sets.labelled)):
+        raise InputError("--sharpness needs a PyTorch model and labelled images. Drop it.")
+    described = opened.provenance
+    method, seed = str(described.get("method", "model")), int(described.get("seed", 0))
+    extras = {"alter": alter, "sharpness": sharpness or None, "train": train}
     new = manifest.new_manifest(
         kind="evaluation",
-        command=words
-        + command.flags(alter=alter, sharpness=sharpness or None, train=train, data_root=data_root),
-        classes=classifier.classes,
-        setup=_describe(classifier, description, where.type) | {"alteration": alter},
+        command=[
+            "shiftproof",
+            "evaluate",
+            opened.name,
+            *command.set_flags(options),
+            *command.flags(**extras, **_as_typed(facts), data_root=data_root),
+        ],
+        classes=names,
+        setup=_describe(opened, where.type) | {"alteration": alter},
         settings={},
-        inputs={"model": _fingerprint(source)},
+        inputs={"model": _fingerprint(opened)},
         sets=sets,
-        methods=[{"method": method, "summary": description.get("summary", "")}],
+        methods=[{"method": method, "summary": described.get("summary", "")}],
         criteria=Criteria(),
     )
 
     with manifest.opened(folder, new | {"warnings": warnings}, sets) as study:
-        run, sample = folder.run(method, seed), next(iter(images.values())).images
+        run, sample = folder.run(method, seed), next(iter(sets.images.values())).images
         if not run.is_finished:
             run.clear()
-            saved.copy(source, run.model)
-            facts = model_facts(run, classifier, sample)
-            run.write_record({"method": method, "seed": seed, **_NOT_TRAINED_HERE, **facts})
-        per_image = seconds_per_image(classifier, sample)
-        seconds = per_image * sets.count_images()
+            if opened.folder:
+                saved.copy(opened.folder, run.model)
+            else:
+                saved.save(classifier, run.model, described)
+            costs = model_facts(run, classifier, sample)
+            run.write_record({"method": method, "seed": seed, **_NOT_TRAINED_HERE, **costs})
+        per_image, count = seconds_per_image(classifier, sample), sets.count_images()
         extra = sharpness * FORWARD_PASSES * per_image / len(classifier.members)
         display.note(
-            f"Measuring {sets.count_images():,} images; expect about {duration(seconds + extra)}"
+            f"Measuring {count:,} images; expect about {duration(per_image * count + extra)}"
         )
-        display.expect(seconds + extra)
-        measure(folder, [run], sets, device=where, builder=build, progress=display, seconds=seconds)
-        if sharpness:
-            name = _TRAINING if training else next(iter(images))
-            with collected_warnings() as warnings:
-                measure_sharpness(
-                    [run],
-                    training or images[name],
-                    name.removeprefix(SHIFT),
-                    device=where,
-                    builder=build,
-                    progress=display,
-                    seconds=extra,
-                )
-            manifest.keep_warnings(folder, study, warnings)
+        display.expect(per_image * count + extra)
+        how: dict[str, Any] = {"device": where, "builder": opened.builder, "progress": display}
+        with collected_warnings() as warnings:
+            measure(folder, [run], sets, seconds=per_image * count, **how)
+            if sharpness:
+                name = _TRAINING if training else next(iter(sets.labelled))
+                source = training or sets.images[name]
+                measure_sharpness([run], source, name.removeprefix(SHIFT), seconds=extra, **how)
+        manifest.keep_warnings(folder, study, warnings)
         return results.publish(folder, study, Criteria())
 
 
-def _check_enough(model: object, options: SetOptions) -> None:
-    if not isinstance(model, str) and not hasattr(model, "__fspath__"):
-        raise InputError(
-            f"evaluate takes the folder of a saved model, got a {type(model).__name__}. "
-            "Pass what `train` returned."
-        )
+def _check_enough(options: SetOptions) -> None:
     if options.test is None and options.anomaly:
         raise InputError("--anomaly needs normal images to compare with. Add --test DATA.")
-    if options.test is None and not options.shift:
+    if options.test is None and not (options.shift or options.unlabelled or options.official):
         raise InputError("There is nothing to measure on. Add --test DATA or --shift NAME=DATA.")
 
 
-def _describe(model: Classifier, description: Mapping[str, Any], device: str) -> dict[str, Any]:
+def _as_typed(facts: Facts) -> dict[str, object]:
+    return {
+        name: ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+        for name, value in vars(facts).items()
+    }
+
+
+def _describe(opened: Opened, device: str) -> dict[str, Any]:
     return {
         "data": None,
-        "model": model.architecture.name,
-        "pretrained": description.get("pretrained", False),
-        **dict(zip(("channels", "height", "width"), model.input_shape, strict=True)),
+        "model": opened.model.architecture.name,
+        "pretrained": opened.provenance.get("pretrained", False),
+        **dict(zip(("channels", "height", "width"), opened.model.input_shape, strict=True)),
         "device": device,
         "precision": None,
-        "recipe": description.get("recipe"),
+        "recipe": opened.provenance.get("recipe"),
         "splits": None,
     }
 
 
-def _fingerprint(model: Path) -> str:
-    digest = hashlib.sha256((model / saved.DESCRIPTION).read_bytes())
-    with (model / saved.WEIGHTS).open("rb") as weights:
-        return hashlib.file_digest(weights, lambda: digest).hexdigest()
+def _fingerprint(opened: Opened) -> str:
+    model = opened.model
+    digest = hashlib.sha256(files.tensor_bytes(model.state_dict(), saved.FORMAT))
+    facts = [
+        model.classes,
+        model.temperature,
+        asdict(model.preprocessing),
+        asdict(model.thresholds),
+    ]
+    digest.update(json.dumps(facts).encode())
+    return digest.hexdigest()

@@ -6,57 +6,72 @@ Every fine-tuning starts there. From a random head, the first steps would spoil 
 
 import copy
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from shiftproof.core.seeds import generator
 from shiftproof.methods.base import Run
-from shiftproof.models.classifier import Classifier
-from shiftproof.models.heads import last_layer
+from shiftproof.models.heads import has_layers, last_layer
 from shiftproof.models.linear import fit_linear
 from shiftproof.study.blueprint import Blueprint
 from shiftproof.training.loop import Effort
 
+Place = Callable[[nn.Module], nn.Module]
+
 
 def has_linear_head(network: nn.Module, run: Run) -> bool:
-    if not any(isinstance(module, nn.Linear | nn.Conv2d) for module in network.modules()):
+    if not has_layers(network):
         return False
     layer, is_output = last_layer(network, run.inputs(torch.arange(1)))
     return is_output and layer.bias is not None
 
 
-def solving_members(
-    blueprint: Blueprint, model: Classifier, run: Run, *, refit: bool
-) -> Sequence[nn.Module]:
-    """Shared by the study's runs: copy them before any change.
+@torch.no_grad()
+def solving_member(
+    blueprint: Blueprint, place: Place, run: Run, member: int, *, refit: bool, varied: bool
+) -> nn.Module:
+    """A new copy of one member, which `place` moves to the device.
 
     The head is a saved model's own if it has these classes, CLIP's from their names, and
-    otherwise, or with `refit`, a linear probe.
+    otherwise, or with `refit`, a linear probe. Members see the same batches and would stay alike,
+    so a `varied` one's probe reads its own random half of the features.
     """
-    stored = blueprint.start.stored
-    is_own = stored is not None and stored.classes == blueprint.classes
-    probes = refit or not (is_own or blueprint.text_head is not None)
+    origin = member % blueprint.start.members
+    network = place(copy.deepcopy(blueprint.as_loaded[origin]))
+    if refit or varied or not (blueprint.keeps_its_head or blueprint.text_head is not None):
+        outputs = partial(run.outputs, network, run.examples, features=True)
+        features = _shared(run, ("features", origin), outputs)[1]
+        half = (run.seed, member) if varied else None
+        probe = partial(_probe, features, run.examples.labels, half)
+        weight, bias = _shared(run, ("head", origin, half), probe)
+    elif blueprint.text_head is not None:
+        weight, bias = blueprint.text_head, torch.zeros(len(blueprint.classes))
+    else:
+        return network
+    layer = last_layer(network, run.inputs(torch.arange(1)))[0]
+    layer.load_state_dict({"weight": weight.view(layer.weight.shape), "bias": bias})
+    return network
 
-    @torch.no_grad()
-    def solve() -> tuple[list[nn.Module], Effort]:
+
+def _probe(features: Tensor, labels: Tensor, half: tuple[int, int] | None) -> tuple[Tensor, Tensor]:
+    read = torch.arange(features.shape[1])
+    if half is not None:
+        shuffle = torch.randperm(len(read), generator=generator(half[0], "features read", half[1]))
+        read = shuffle[: (len(read) + 1) // 2]
+    part, bias = fit_linear(features[:, read], labels, torch.ones(len(labels)))
+    return part.new_zeros(len(part), features.shape[1]).index_copy(1, read, part), bias
+
+
+def _shared(run: Run, key: tuple[object, ...], compute: Callable[[], Any]) -> Any:
+    """Done once in a study, and counted in the training time of each run."""
+
+    def timed() -> tuple[Any, Effort]:
         started = time.perf_counter()
-        members = [model.laid_out(copy.deepcopy(n), run.device) for n in blueprint.as_loaded]
-        for member in members if probes or not is_own else ():
-            layer = last_layer(member, run.inputs(torch.arange(1)))[0]
-            if probes:
-                _, features = run.outputs(member, run.examples, features=True)
-                assert features is not None
-                labels = run.examples.labels
-                weight, bias = fit_linear(features, labels, torch.ones(len(labels)))
-            else:
-                assert blueprint.text_head is not None
-                weight, bias = blueprint.text_head, torch.zeros(len(blueprint.classes))
-            assert layer.bias is not None
-            layer.weight.copy_(weight.view_as(layer.weight))
-            layer.bias.copy_(bias)
-        return members, Effort(0, time.perf_counter() - started)
+        return compute(), Effort(0, time.perf_counter() - started)
 
-    key = ("first head", probes)
-    members, run.findings.probes[key] = run.once(key, solve)
-    return members
+    result, run.findings.probes[key] = run.once(key, timed)
+    return result

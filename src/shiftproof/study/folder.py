@@ -23,7 +23,7 @@ from torch import Tensor
 
 from shiftproof.core import files
 from shiftproof.core.text import file_name
-from shiftproof.models.saved import WEIGHTS
+from shiftproof.models import saved
 from shiftproof.study.verdict import Truth
 
 FORMAT = 1
@@ -42,9 +42,19 @@ class RunFolder:
     def seed(self) -> int:
         return int(self.path.name.removeprefix("seed-"))
 
-    def weights_digest(self) -> str:
-        with (self.model / WEIGHTS).open("rb") as weights:
+    def file_digest(self) -> str:
+        with (self.model / saved.WEIGHTS).open("rb") as weights:
             return hashlib.file_digest(weights, "sha256").hexdigest()
+
+    def weights_digest(self) -> str:
+        """As that of a file in `parents/` with the same weights."""
+        tensors = files.read_tensors(self.model / saved.WEIGHTS)
+        weights = {key: t for key, t in tensors.items() if not key.startswith(saved.BANK)}
+        return hashlib.sha256(files.tensor_bytes(weights, saved.FORMAT)).hexdigest()
+
+    def prediction_rule(self) -> str:
+        """Anchored models with equal weights may differ in this."""
+        return str(saved.describe(self.model)["anchoring"])
 
     @property
     def is_finished(self) -> bool:
@@ -74,7 +84,7 @@ class RunFolder:
         files.write_tensors(self._logits(set_name), outputs, FORMAT)
 
     def read_outputs(self, set_name: str) -> dict[str, Tensor]:
-        """`logits`, and for an ensemble its diversity."""
+        """`logits`, the anomaly scores that need more, and for an ensemble its diversity."""
         return files.read_tensors(self._logits(set_name))
 
     def read_logits(self, set_name: str) -> Tensor:

@@ -1,6 +1,8 @@
 """`study.json`: what a study is, and whether a new command continues it or would spoil it."""
 
+import hashlib
 import itertools
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -8,12 +10,11 @@ from typing import Any, Literal
 
 from shiftproof.core import files
 from shiftproof.core.errors import InputError
-from shiftproof.evaluation.figures import ANOMALY_SCORE
 from shiftproof.methods.controls import control_for
 from shiftproof.methods.spec import Spec
 from shiftproof.models.saved import versions
 from shiftproof.study.folder import StudyFolder
-from shiftproof.study.sets import Sets
+from shiftproof.study.sets import Sets, cells
 from shiftproof.study.verdict import Criteria
 from shiftproof.study.verdict.goals import CORRUPTED
 
@@ -35,16 +36,18 @@ def new_manifest(
     """`settings`, and the fingerprints in `inputs`, must stay as they are for runs to compare."""
     fingerprints = {name: images.fingerprint() for name, images in sets.images.items()}
     if sets.corruptions:
-        fingerprints[CORRUPTED] += f"/{sets.corruptions['mode']}"
+        kinds = [sets.corruptions["mode"], cells(sets.corruptions)]
+        fingerprints[CORRUPTED] += "/" + hashlib.sha256(json.dumps(kinds).encode()).hexdigest()[:16]
     return {
         "kind": kind,
         "command": list(command),
         "versions": versions(),
         "classes": list(classes),
-        "setup": {**setup, "corruptions": sets.corruptions, "anomaly_score": ANOMALY_SCORE},
+        "setup": {**setup, "corruptions": sets.corruptions},
         "settings": dict(settings),
         "inputs": dict(inputs),
         "sets": fingerprints,
+        "unlabelled": [name for name in sets.images if name not in sets.labelled],
         "methods": list(methods),
         "criteria": asdict(criteria),
         "warnings": [],

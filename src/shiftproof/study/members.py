@@ -24,7 +24,7 @@ def measure_diversity(
 ) -> dict[str, Tensor]:
     """Figures to keep beside a set's logits. `spectrum` gives that of the training images."""
     assert sample.labels is not None
-    picks = _spread_over(len(sample), _GRADIENT_IMAGES)
+    picks = spread_over(len(sample), _GRADIENT_IMAGES)
     gradients = diversity.input_gradients(model, sample.images[picks], sample.labels[picks])
     if gradients is None:
         return {}
@@ -42,7 +42,7 @@ def save_saliency(
     images: Tensor,
     labels: Tensor,
 ) -> None:
-    picks = _spread_over(len(images), _SALIENCY_IMAGES)
+    picks = spread_over(len(images), _SALIENCY_IMAGES)
     gradients = diversity.input_gradients(model, images[picks], labels[picks])
     if gradients is None:
         return
@@ -61,7 +61,7 @@ def saliency_rows(
             "picture": folder.picture(set_name, index),
             "maps": [folder.relative(run.saliency(index, member)) for member in range(members)],
         }
-        for index in _spread_over(len(labels), _SALIENCY_IMAGES)
+        for index in spread_over(len(labels), _SALIENCY_IMAGES)
     ]
 
 
@@ -84,7 +84,7 @@ def _mean(values: Sequence[Any]) -> float | None:
     return None if None in values else fmean(values)
 
 
-def _spread_over(images: int, count: int) -> list[int]:
+def spread_over(images: int, count: int) -> list[int]:
     """Evenly spaced indices, since a set is often sorted by class."""
     count = min(count, images)
     return [position * images // count for position in range(count)]

@@ -58,7 +58,7 @@ def sample_sizes(sets: Sets, device: torch.device) -> dict[str, int]:
     sizes = {}
     for name, images in sets.labelled.items():
         copies = len(cells(sets.corruptions)) if name == CORRUPTED else 1
-        if not (has_shift and name == CORRUPTED):
+        if name != CORRUPTED or not (has_shift or sets.read_cell):
             sizes[name] = max(1, min(most, copies * len(images)) // images.fold_count)
     return sizes
 
@@ -83,13 +83,13 @@ def measure_parents(
     ]
     if not pending:
         return
-    measured = {(run.seed, run.weights_digest()): run for run in runs}
+    measured = {(run.seed, run.prediction_rule(), run.weights_digest()): run for run in runs}
     known: dict[object, Tensor] = {}
     with progress.task("Measuring between the parents", len(pending), seconds) as advance:
         for run in pending:
             parents = run.read_record()["parents"]
             model_at = _line(folder, run, parents["weights"], builder, device)
-            alpha, figures = parents["alpha"], {}
+            alpha, rule, figures = parents["alpha"], run.prediction_rule(), {}
             digests = dict(zip((0.0, 1.0), parents["weights"], strict=True))
             digests[alpha] = run.weights_digest()
             for name, size in sizes.items():
@@ -97,11 +97,12 @@ def measure_parents(
                 sample = _sample(sets, name, run.seed, size)
                 logits = {}
                 for at in sorted({*ALPHAS, alpha}):
-                    key = (name, fold, digests.get(at) or (*parents["weights"], at))
-                    if twin := measured.get((run.seed, digests.get(at, ""))):
+                    key = (name, fold, rule, digests.get(at) or (*parents["weights"], at))
+                    if twin := measured.get((run.seed, rule, digests.get(at, ""))):
                         known[key] = _saved_logits(twin, sample)
                     elif key not in known:
-                        known[key] = compute_logits(model_at(at), sample.images)
+                        found = compute_logits(model_at(at), sample.images)
+                        known[key] = sets.images[name].among_its_classes(found)
                     logits[at] = known[key]
                 place = pictures_of(f"{NOTE}-{name}", fold)
                 figures[name] = _figures(folder, place, sample, logits, alpha)

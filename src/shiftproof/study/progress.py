@@ -26,6 +26,10 @@ class Progress:
         self._console.print(printable(text), highlight=False, soft_wrap=True)
         self._last_line = time.monotonic()
 
+    def now_and_then(self, text: str) -> None:
+        if time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self.note(text)
+
     def expect(self, seconds: float) -> None:
         """Start the clock for tasks whose estimates add up to `seconds`."""
         self._expected, self._done, self._started = seconds, 0.0, time.monotonic()
@@ -53,8 +57,8 @@ class Progress:
             share = bars.tasks[0].percentage / 100
             self._done = done_before + seconds * share
             bars.update(whole, completed=self._done, left=self.time_left())
-            if bars.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
-                self.note(f"{title}: {share:.0%}  {self.time_left()}".rstrip())
+            if bars.disable:
+                self.now_and_then(f"{title}: {share:.0%}  {self.time_left()}".rstrip())
 
         if not bars.disable:
             advance(0)

@@ -1,7 +1,6 @@
 """From a study's saved logits to `results.json` and the report. Needs no model and no image."""
 
 import shlex
-import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -16,13 +15,11 @@ from shiftproof.study.manifest import Manifest
 from shiftproof.study.pace import first_pace
 from shiftproof.study.scoring import RunScorer
 from shiftproof.study.sets import QUICK_IMAGES
+from shiftproof.study.summary import summarise
 from shiftproof.study.verdict import Criteria, Outcome, Truth, judge
 from shiftproof.study.verdict.goals import CORRUPTED, SHIFT, TEST
 
 Results = dict[str, Any]
-
-_COSTS = ("total_seconds", "predict_seconds", "parameters", "model_bytes")
-_METRICS = ("accuracy", "worst_group_accuracy", "nll", "ece", "auroc", "fpr95")
 
 
 def publish(folder: StudyFolder, manifest: Manifest, criteria: Criteria) -> Results:
@@ -53,13 +50,14 @@ def write_page(folder: StudyFolder, results: Results) -> None:
 
 def _assemble(folder: StudyFolder, manifest: Manifest, criteria: Criteria) -> Results:
     scorer = RunScorer(folder, manifest)
+    folded = [name for name, truth in scorer.truths.items() if truth.folds is not None]
     runs, methods, correct = [], [], []
     for entry in manifest["methods"]:
         scored = [scorer.score(run) for run in folder.finished_runs(entry["method"])]
         if scored:
             runs += [run for run, _ in scored]
             correct += [by_set for _, by_set in scored]
-            methods.append(_summarise(entry, [run for run, _ in scored]))
+            methods.append(summarise(entry, [run for run, _ in scored], folded))
 
     if manifest["kind"] == "evaluation":
         words = manifest["command"]
@@ -99,7 +97,8 @@ def _point_to_final_model(folder: StudyFolder, verdict: Results, folds: int) -> 
     note = f"The figures come from {folds} folds, in which each image was tested once. "
     if final.is_finished:
         recommendation["model"] = folder.relative(final.model)
-        images = final.read_record()["images"]
+        record = final.read_record()
+        images, recommendation["thresholds"] = record["images"], record["thresholds"]
         note += f"The model was then trained once more, on {images:,} images, and is not tested."
     else:
         note += (
@@ -110,38 +109,13 @@ def _point_to_final_model(folder: StudyFolder, verdict: Results, folds: int) -> 
 
 
 def _note_few_corrupted(verdict: Results, truths: Mapping[str, Truth]) -> None:
-    if verdict["sets"] == [CORRUPTED]:
+    if verdict["sets"] == [CORRUPTED] and TEST in truths:
         used, present = (len(truths[name].labels) for name in (CORRUPTED, TEST))
         if used < min(present, QUICK_IMAGES):
             verdict["notes"].append(
                 f"Only {used:,} of the {present:,} test images were corrupted. In a new study, a "
                 "higher --corrupted-images would narrow the intervals."
             )
-
-
-def _summarise(entry: Mapping[str, Any], runs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """One method's means and standard deviations over its seeds."""
-    return {
-        "method": entry["method"],
-        "summary": entry["summary"],
-        "seeds": len(runs),
-        **{cost: spread([run[cost] for run in runs])["mean"] for cost in _COSTS},
-        "sets": {
-            name: {
-                metric: spread([run["sets"][name][metric] for run in runs])
-                for metric in _METRICS
-                if metric in first
-            }
-            for name, first in runs[0]["sets"].items()
-        },
-    }
-
-
-def spread(values: Sequence[Any]) -> dict[str, float | None]:
-    if None in values:
-        return {"mean": None, "std": None}
-    std = statistics.stdev(values) if len(values) > 1 else None
-    return {"mean": statistics.fmean(values), "std": std}
 
 
 def _outcome(run: Mapping[str, Any], correct: Mapping[str, Any]) -> Outcome:
@@ -167,12 +141,24 @@ def _missing_controls(entries: Sequence[Mapping[str, Any]]) -> list[dict[str, st
 
 
 def _describe_only_run(run: Mapping[str, Any]) -> dict[str, Any]:
-    places = {TEST: "of the test images", CORRUPTED: "of their corrupted copies"}
+    places = {TEST: "of the test images", CORRUPTED: "of the corrupted ones"}
     shares = [
         f"{found['accuracy']:.1%} {places.get(name, f'of “{name.removeprefix(SHIFT)}”')}"
         for name, found in run["sets"].items()
         if "accuracy" in found
     ]
-    listed = f"{', '.join(shares[:-1])} and {shares[-1]}" if len(shares) > 1 else shares[0]
-    reason = f"This model is right on {listed}."
+    guesses = [
+        f"about {found['estimated_accuracy']:.0%} of “{name.removeprefix(SHIFT)}”"
+        for name, found in run["sets"].items()
+        if "labelled" in found and found["estimated_accuracy"] is not None
+    ]
+    sentences = [
+        f"{opening} {', '.join(parts[:-1])}{' and ' * (len(parts) > 1)}{parts[-1]}."
+        for opening, parts in (
+            ("This model is right on", shares),
+            ("With no labels, it is estimated to be right on", guesses),
+        )
+        if parts
+    ]
+    reason = " ".join(sentences) or "No accuracy can be estimated here without --test."
     return {"method": run["method"], "clear": False, "reason": reason, "model": run["model"]}

@@ -13,14 +13,21 @@ from shiftproof.core.batch import Step
 from shiftproof.core.errors import InputError, warn
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.wording import a_few
+from shiftproof.evaluation.calibration import (
+    FEWEST_FAMILIAR,
+    check_score,
+    familiar_outputs,
+    set_thresholds,
+)
 from shiftproof.evaluation.figures import score_labelled
-from shiftproof.evaluation.logits import compute_logits, seconds_per_image
+from shiftproof.evaluation.logits import seconds_per_image
 from shiftproof.evaluation.temperature import fit_temperature
 from shiftproof.methods.findings import Pace
 from shiftproof.methods.merging.methods import Merging
 from shiftproof.methods.merging.weights import interpolate
 from shiftproof.methods.spec import Spec
 from shiftproof.models.classifier import Classifier
+from shiftproof.models.heads import has_layers
 from shiftproof.models.weight_files import State
 from shiftproof.study.attempt import Attempt
 from shiftproof.study.fitting import Fitted, OnStep, accuracy_on, fits_of, fitted, snapshot
@@ -45,6 +52,7 @@ class Trained:
     record: dict[str, Any]
     pace: Pace | None
     parents: tuple[State, State] | None
+    unmet: str | None
 
 
 @dataclass(frozen=True)
@@ -54,21 +62,28 @@ class Estimate:
     fit_seconds: float
     fits: int
     head_seconds: float
+    calibration_seconds: float
     seconds_per_image: float
 
     @property
     def run_seconds(self) -> float:
-        return self.head_seconds + self.fits * self.fit_seconds
+        return self.head_seconds + self.fits * self.fit_seconds + self.calibration_seconds
 
 
 def train_run(
-    setup: Setup, spec: Spec, seed: int, progress: Progress, seconds: float, *, final: bool = False
+    setup: Setup,
+    spec: Spec,
+    seed: int,
+    progress: Progress,
+    seconds: float,
+    *,
+    temperature: float | None = None,
 ) -> Trained:
     """Train one method with one seed. `seconds` is the estimate that progress goes by.
 
-    A `final` run, after folds, may have trained on its validation images.
+    The final run after folds may train on its validation images, so it is given a `temperature`.
     """
-    started = time.perf_counter()
+    started, final = time.perf_counter(), temperature is not None
     title = f"{spec.text}, " + ("the final model" if final else f"{setup.repeat} {seed}")
     keys, parents = fits_of(spec, seed), None
     with _as_run_error(), progress.task(f"Training {title}", len(keys), seconds) as advance:
@@ -82,7 +97,10 @@ def train_run(
             parents = _merge(model, spec.merging, fits, validation)
         elif fits:
             model.members.load_state_dict(fits[0].state)
-        figures = _calibrate(model, validation)
+        model.seen = setup.seen
+        figures = _calibrate(model, validation, setup.splits.train, temperature)
+        if unmet := set_thresholds(model, setup.splits.calibration, setup.target):
+            unmet = f"{title}: {unmet}"
     findings = [attempt.run.findings, *(fit.findings for fit in fits)]
     probes = {key: effort for found in findings for key, effort in found.probes.items()}
     efforts = [*(fit.effort for fit in fits), *probes.values()]
@@ -108,7 +126,8 @@ def train_run(
         "pretrained": setup.blueprint.pretrained,
         "recipe": asdict(attempt.recipe),
     }
-    return Trained(model, provenance, record, pace, parents if spec.has_two_parents else None)
+    parents = parents if spec.has_two_parents else None
+    return Trained(model, provenance, record, pace, parents, unmet)
 
 
 def _merge(
@@ -145,15 +164,19 @@ def try_out(setup: Setup, spec: Spec) -> Estimate:
 def _time_a_few_steps(setup: Setup, spec: Spec) -> Estimate:
     attempt = Attempt(setup, spec, seed=0, trial=True)
     examples, recipe, fits = setup.examples, attempt.recipe, len(fits_of(spec, 0))
+    check_score(attempt.model, setup.target, has_features=has_layers(attempt.model.members[0]))
+    for fold in range(1, setup.folds.count if setup.folds and spec.needs_validation else 0):
+        Attempt(setup.for_seed(fold), spec, fold, trial=True)  # Its validation images may not do.
     validation = setup.splits.validation.images
     per_step = _seconds_per_step(setup, attempt) if fits else 0
     per_image = seconds_per_image(attempt.model, validation)
     per_epoch = per_step * examples.steps_per_epoch(recipe.batch_size) + per_image * len(validation)
-    needs_head = setup.blueprint.pretrained and spec.networks == 1
+    needs_head = setup.blueprint.pretrained and not spec.frozen
     return Estimate(
         per_epoch * spec.fitting.expected_epochs(recipe.epochs),
         fits,
         needs_head * per_image * len(examples),
+        per_image * (max(len(validation), FEWEST_FAMILIAR) + len(setup.splits.calibration)),
         per_image,
     )
 
@@ -196,12 +219,14 @@ def _tell_of(pace: Pace, spec: Spec, classes: tuple[str, ...], progress: Progres
         warn(f"{spec.text} repeats no image of a class with {cause}: {a_few(names)}.")
 
 
-def _calibrate(model: Classifier, validation: ImageSet) -> dict[str, float]:
-    """Set the model's temperature, and return its validation figures."""
+def _calibrate(
+    model: Classifier, validation: ImageSet, train: ImageSet, temperature: float | None
+) -> dict[str, float]:
+    """Set the model's temperature and bank, and return its validation figures."""
     assert validation.labels is not None
-    logits = compute_logits(model, validation.images)
+    logits = familiar_outputs(model, validation, train)
     if not logits.isfinite().all():
         raise DivergenceError("the trained model's outputs are not finite; try a lower lr")
-    model.temperature = fit_temperature(logits, validation.labels)
+    model.temperature = temperature or fit_temperature(logits, validation.labels)
     figures = score_labelled(logits, model.temperature, validation.labels).figures
     return {"accuracy": figures["accuracy"], "nll": figures["nll"]}

@@ -1,7 +1,8 @@
 """The work that a comparison still has to do, and how long each piece should take."""
 
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import asdict, replace
+from functools import cache, lru_cache
 from typing import Any
 
 import torch
@@ -21,7 +22,7 @@ from shiftproof.study.manifest import Manifest
 from shiftproof.study.measuring import measure, model_facts
 from shiftproof.study.pace import save_pace
 from shiftproof.study.progress import Progress
-from shiftproof.study.runs import RunError, train_run, try_out
+from shiftproof.study.runs import RunError, Trained, train_run, try_out
 from shiftproof.study.sets import Sets, logit_names
 from shiftproof.study.setup import Setup
 from shiftproof.study.sharpness import FORWARD_PASSES, measure_sharpness
@@ -64,7 +65,7 @@ class Schedule:
         """Train the pending runs, and return the study's failed ones. No failure stops the rest."""
         retried = {(spec.text, seed) for spec, seed in self.pending}
         failures = [old for old in earlier_failures if (old["method"], old["seed"]) not in retried]
-        setup_for = cache(self.setup.for_seed)
+        setup_for = lru_cache(maxsize=1)(self.setup.for_seed)
         for position, (spec, seed) in enumerate(self.pending, start=1):
             setup = setup_for(seed)
             try:
@@ -108,24 +109,28 @@ class Schedule:
             return
         setup = self.setup.for_final_model(keep_validation=spec.needs_validation)
         estimate = self.estimates.get(spec) or try_out(setup, spec)
-        try:
-            trained = train_run(setup, spec, 0, self.progress, estimate.run_seconds, final=True)
-        except RunError as error:
-            warn(f"The final model of {method} could not be trained: {error}.")
-            return
         runs, test = self.folder.finished_runs(method), self.sets.images[TEST]
         assert test.labels is not None
         logits = torch.cat([run.read_logits(TEST) for run in runs], dim=1)
         labels = torch.cat([test.labels[test.rows_of(run.seed)] for run in runs])
-        trained.model.temperature = fit_temperature(logits, labels)
+        seconds, temperature = estimate.run_seconds, fit_temperature(logits, labels)
+        try:
+            trained = train_run(setup, spec, 0, self.progress, seconds, temperature=temperature)
+        except RunError as error:
+            warn(f"The final model of {method} could not be trained: {error}.")
+            return
+        _warn_if_unmet(trained)
         final.clear()
         saved.save(trained.model, final.model, trained.provenance)
-        final.write_record({"method": method, "images": len(setup.splits.train)})
+        thresholds = asdict(replace(trained.model.thresholds, familiar=()))
+        images = len(setup.splits.train)
+        final.write_record({"method": method, "images": images, "thresholds": thresholds})
 
     def _train(self, setup: Setup, spec: Spec, seed: int, run: RunFolder) -> None:
         if run.is_finished:  # By another command, just before this one took the lock.
             return
         trained = train_run(setup, spec, seed, self.progress, self.training_seconds[spec, seed])
+        _warn_if_unmet(trained)
         run.clear()
         saved.save(trained.model, run.model, trained.provenance)
         shipped = saved.load(run.model, setup.blueprint.builder).place(setup.hardware.device)
@@ -144,7 +149,9 @@ class Schedule:
         for spec, seed in self.pending:
             estimate, own = self.estimates[spec], set(fits_of(spec, seed))
             fold = seed if self.setup.folds else 0
-            seconds[spec, seed] = estimate.fit_seconds * len(own - fits)
+            seconds[spec, seed] = (
+                estimate.fit_seconds * len(own - fits) + estimate.calibration_seconds
+            )
             if estimate.head_seconds and fold not in heads:
                 seconds[spec, seed] += estimate.head_seconds
                 heads.add(fold)
@@ -156,10 +163,8 @@ class Schedule:
         samples = sum(parents.sample_sizes(self.sets, self.setup.hardware.device).values())
         seconds = dict.fromkeys(("sets", "parents", "sharpness"), 0.0)
         for spec, seed in runs:
-            run, per_image = (
-                self.folder.run(spec.text, seed),
-                self.estimates[spec].seconds_per_image,
-            )
+            run = self.folder.run(spec.text, seed)
+            per_image = self.estimates[spec].seconds_per_image
             if not run.has_logits(last):
                 seconds["sets"] += per_image * self.sets.count_images(seed)
             if spec.has_two_parents and not run.read_note(parents.NOTE):
@@ -167,3 +172,8 @@ class Schedule:
             if self.sharpness and not run.read_note("sharpness"):
                 seconds["sharpness"] += FORWARD_PASSES * per_image / spec.networks
         return seconds
+
+
+def _warn_if_unmet(trained: Trained) -> None:
+    if trained.unmet:
+        warn(f"{trained.unmet}. That model has the usual thresholds instead.")

@@ -1,16 +1,25 @@
 """The sets that every model of a study is measured on."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from shiftproof.corruptions.catalogue import MAIN, NAMES, constants_column
+from shiftproof.core.errors import InputError
+from shiftproof.corruptions import corrupt
+from shiftproof.corruptions.catalogue import (
+    MAIN,
+    NAMES,
+    QUICK_SEVERITIES,
+    SEVERITIES,
+    bar_levels,
+    constants_column,
+)
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.readers.corrupted import CorruptedFiles, list_corrupted
 from shiftproof.data.sources import Source, open_evaluation_set
 from shiftproof.data.splits import stratified_part
 from shiftproof.study.progress import Progress
@@ -19,42 +28,76 @@ from shiftproof.study.verdict import Truth
 from shiftproof.study.verdict.goals import CORRUPTED, SHIFT, TEST
 
 ANOMALY = "anomaly/"
-
 QUICK_IMAGES = 1000
 
 
 @dataclass(frozen=True)
 class Sets:
-    """Images by set name. `CORRUPTED` holds the clean images that the corruptions start from."""
+    """Images by set name.
+
+    Attributes:
+        images: `CORRUPTED` holds the clean images that the corruptions start from; for files,
+            those of the first corruption.
+        read_cell: Reads one corruption at one severity, where they come from files.
+        adapt: The shifted sets are also measured with adapted batch norm.
+    """
 
     images: dict[str, ImageSet]
     corruptions: dict[str, Any] | None
+    read_cell: Callable[[str, int], ImageSet] | None = None
+    adapt: bool = False
 
     @property
     def labelled(self) -> dict[str, ImageSet]:
-        return {name: part for name, part in self.images.items() if not name.startswith(ANOMALY)}
+        return {name: part for name, part in self.images.items() if part.labels is not None}
 
     @property
     def truths(self) -> dict[str, Truth]:
         return {name: _truth(part) for name, part in self.labelled.items()}
 
+    def corrupted(self, name: str, severity: int) -> ImageSet:
+        clean = self.images[CORRUPTED]
+        if self.read_cell:
+            return replace(clean, images=self.read_cell(name, severity).images)
+        return replace(clean, images=corrupt(clean.images, name, severity))
+
+    def is_adapted(self, name: str) -> bool:
+        return self.adapt and name != TEST and name in self.labelled
+
     def count_images(self, seed: int = 0) -> int:
-        """How many images one model must classify."""
+        """About how many images one model must classify."""
         copies = {CORRUPTED: len(cells(self.corruptions))}
-        return sum(len(s.rows_of(seed)) * copies.get(name, 1) for name, s in self.images.items())
+        return sum(
+            len(part.rows_of(seed)) * copies.get(name, 1) * (3 if self.is_adapted(name) else 1)
+            for name, part in self.images.items()
+        )
 
 
 def open_sets(options: SetOptions, classes: Sequence[str], root: Path | None) -> dict[str, Source]:
     """List the given sets and check their classes, before any image is decoded."""
-    labelled = {TEST: options.test} if options.test is not None else {}
-    labelled |= {SHIFT + name: data for name, data in options.shift.items()}
-    sources = {name: open_evaluation_set(data, root=root) for name, data in labelled.items()}
+    sources = {} if options.test is None else {TEST: open_evaluation_set(options.test, root=root)}
+    for prefix, given, labelled in (
+        (SHIFT, options.shift, None),
+        (SHIFT, options.unlabelled, False),
+        (ANOMALY, options.anomaly, False),
+    ):
+        for name, data in given.items():
+            sources[prefix + name] = open_evaluation_set(data, root=root, labelled=labelled)
+    for name in options.restrict:
+        if not sources[SHIFT + name].classes:
+            raise InputError(f"--restrict {name}: that set has no labels, and so no classes.")
+        sources[SHIFT + name] = sources[SHIFT + name].restricted()
     for source in sources.values():
         source.check_classes(classes)
-    return sources | {
-        ANOMALY + name: open_evaluation_set(data, root=root, labelled=False)
-        for name, data in options.anomaly.items()
-    }
+    return sources
+
+
+def open_official(options: SetOptions, classes: Sequence[str]) -> CorruptedFiles | None:
+    if options.official is None:
+        return None
+    found = list_corrupted(options.official, classes)
+    Source(next(iter(found.cells.values()))()).check_classes(classes)
+    return found
 
 
 def read_sets(
@@ -67,27 +110,60 @@ def read_sets(
     return images
 
 
-def with_corruptions(
-    images: dict[str, ImageSet], options: SetOptions, quick_images: int = QUICK_IMAGES
+def gather_sets(
+    images: dict[str, ImageSet],
+    options: SetOptions,
+    official: CorruptedFiles | None,
+    geometry: Geometry,
+    classes: Sequence[str],
+    quick_images: int = QUICK_IMAGES,
 ) -> Sets:
-    if options.corruptions == "none" or TEST not in images:
-        return Sets(images, None)
-    test, quick = images[TEST], options.corruptions == "quick"
-    count = options.corrupted_images or (quick_images if quick else len(test))
-    share, folds = math.ceil(count / test.fold_count), range(test.fold_count)
-    rows = [
-        test.rows_of(fold)[stratified_part(test.tested_by(fold), share, "corrupted images")]
-        for fold in folds
-    ]
-    clean = test.subset(torch.cat(rows).sort().values)
-    corruptions = {
-        "mode": options.corruptions,
-        "column": constants_column(*test.images.shape[2:]),
-        "images": len(clean),
-        "names": list(MAIN if quick else NAMES),
-        "severities": [1, 3, 5] if quick else [1, 2, 3, 4, 5],
-    }
-    return Sets({TEST: test, CORRUPTED: clean} | images, corruptions)
+    """The sets that were read, and the corruptions."""
+    read_cell = None
+    kind: dict[str, Any]
+    if official is not None:
+        read_cell = _cell_reader(official, options.corrupted_images, geometry, classes)
+        clean = read_cell(*next(iter(official.cells)))
+        kind = {"mode": "files", "names": official.names, "severities": official.severities}
+        kind |= {"column": None, "imagenet": official.is_imagenet_c}
+    elif options.corruptions == "none" or TEST not in images:
+        return Sets(images, None, adapt=options.adapt)
+    else:
+        most = len(images[TEST]) if options.corruptions == "all" else quick_images
+        clean = _part_of_each_fold(images[TEST], options.corrupted_images or most)
+        sides = geometry.height, geometry.width
+        names, severities = {
+            "quick": (MAIN, QUICK_SEVERITIES),
+            "all": (NAMES, SEVERITIES),
+            "bar": (tuple(bar_levels(*sides)), SEVERITIES),
+        }[str(options.corruptions)]
+        kind = {"mode": options.corruptions, "names": list(names), "severities": list(severities)}
+        kind["column"] = constants_column(*sides)
+    first = {TEST: images[TEST]} if TEST in images else {}
+    corruptions = kind | {"images": len(clean)}
+    return Sets(first | {CORRUPTED: clean} | images, corruptions, read_cell, options.adapt)
+
+
+def _part_of_each_fold(test: ImageSet, count: int) -> ImageSet:
+    rows = stratified_part(test, count, "corrupted images")
+    for own in map(test.rows_of, range(test.fold_count)):
+        if not torch.isin(own, rows).any():
+            rows = torch.cat([rows, own[:1]])
+    return test.subset(rows.sort().values)
+
+
+def _cell_reader(
+    official: CorruptedFiles, count: int | None, geometry: Geometry, classes: Sequence[str]
+) -> Callable[[str, int], ImageSet]:
+    uncropped = replace(
+        geometry, crop_fraction=1.0
+    )  # They were cropped before they were corrupted.
+
+    def read(name: str, severity: int) -> ImageSet:
+        source = Source(official.cells[name, severity]())
+        return (source.part(count) if count else source).read(uncropped, classes)
+
+    return read
 
 
 def cells(corruptions: dict[str, Any] | None) -> list[tuple[str, int]]:
@@ -105,6 +181,10 @@ def logit_names(set_names: Iterable[str], corruptions: dict[str, Any] | None) ->
 
 def cell_name(corruption: str, severity: int) -> str:
     return f"{CORRUPTED}/{corruption.replace('_', '-')}-{severity}"
+
+
+def adapted_name(logit_name: str) -> str:
+    return f"adapted/{logit_name}"
 
 
 def _truth(images: ImageSet) -> Truth:

@@ -10,12 +10,13 @@ from pathlib import Path
 from shiftproof.core.errors import InputError, did_you_mean
 from shiftproof.data.alterations import parse_alteration
 from shiftproof.data.sources import Data
+from shiftproof.evaluation.thresholds import Target
 from shiftproof.models.architectures import Builder
 from shiftproof.models.hugging_face.zero_shot import check_prompts
 from shiftproof.models.start import Model
 
 StrPath = str | os.PathLike[str]
-_CORRUPTION_MODES = ("none", "quick", "all")
+_CORRUPTION_MODES = ("none", "quick", "all", "bar")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +37,7 @@ class TrainingOptions:
     alter: str | None = None
     device: str | None = None
     precision: str | None = None
+    target: Target = field(default_factory=Target)
 
     def __post_init__(self) -> None:
         for name, least in (("size", 8), ("epochs", 1), ("batch_size", 2), ("limit", 2)):
@@ -56,25 +58,42 @@ class SetOptions:
 
     test: Data | None = None
     shift: Mapping[str, Data] = field(default_factory=dict)
+    unlabelled: Mapping[str, Data] = field(default_factory=dict)
     anomaly: Mapping[str, Data] = field(default_factory=dict)
-    corruptions: str = "quick"
+    restrict: Sequence[str] = ()
+    corruptions: StrPath = "quick"
     corrupted_images: int | None = None
+    adapt: bool = False
 
     def __post_init__(self) -> None:
-        if self.corruptions not in _CORRUPTION_MODES:
+        if self.official is not None and not self.official.is_dir():
             raise InputError(
-                f"--corruptions must be none, quick or all; got {self.corruptions!r}"
+                f"--corruptions must be none, quick, all, bar or a folder; got '{self.corruptions}'"
                 f"{did_you_mean(str(self.corruptions), _CORRUPTION_MODES)}."
             )
         check_whole("corrupted_images", self.corrupted_images, 1)
-        for kind, sets in (("shift", self.shift), ("anomaly", self.anomaly)):
+        for kind, sets in (
+            (kind, getattr(self, kind)) for kind in ("shift", "unlabelled", "anomaly")
+        ):
             if not isinstance(sets, Mapping) or not all(isinstance(n, str) and n for n in sets):
                 raise InputError(
                     f'{kind} must give each set a name, as in {kind}={{"night": "data/night"}}.'
                 )
 
+        if twice := self.shift.keys() & self.unlabelled.keys():
+            raise InputError(f"Two sets are named {twice.pop()!r}. Give each its own name.")
+        if isinstance(self.restrict, str) or not set(self.restrict) <= self.shift.keys():
+            raise InputError(f"--restrict takes names of --shift sets, got {self.restrict!r}.")
+
+    @property
+    def official(self) -> Path | None:
+        """The folder of corrupted images, if they are read and not made."""
+        is_mode = self.corruptions in _CORRUPTION_MODES
+        return None if is_mode else Path(str(self.corruptions)).expanduser()
+
     def all_data(self) -> list[Data | None]:
-        return [self.test, *self.shift.values(), *self.anomaly.values()]
+        named = (self.shift, self.unlabelled, self.anomaly)
+        return [self.test, self.official, *(data for sets in named for data in sets.values())]
 
 
 def check_outside(out: Path, inputs: Iterable[Data | None]) -> None:

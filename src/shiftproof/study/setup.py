@@ -13,8 +13,10 @@ from shiftproof.data.alterations import parse_alteration
 from shiftproof.data.batches import Examples
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.sources import Source
-from shiftproof.data.splits import Splits
+from shiftproof.data.splits import Splits, warn_if_seen
 from shiftproof.data.statistics import channel_statistics
+from shiftproof.data.units import sketch
+from shiftproof.evaluation.thresholds import Target
 from shiftproof.models.classifier import Classifier
 from shiftproof.models.preprocessing import Preprocessing
 from shiftproof.study import defaults
@@ -47,6 +49,7 @@ class Setup:
     reported: dict[str, ImageSet]
     head_lr: float
     alteration: str | None
+    target: Target = field(default_factory=Target)
     folds: Folds | None = None
     shared: Store = field(default_factory=dict)
 
@@ -69,6 +72,12 @@ class Setup:
     def examples(self) -> Examples:
         train = self.splits.train
         return Examples.of(train, self.hardware.storage_for(train.images.nbytes))
+
+    @cached_property
+    def seen(self) -> frozenset[str]:
+        stored = self.blueprint.start.stored
+        own = sketch(self.splits.train.images)
+        return own | stored.seen if stored else own
 
     @cached_property
     def validation_examples(self) -> Examples:
@@ -109,7 +118,7 @@ class Setup:
         facts = self.describe()
         recipe = facts.pop("recipe")
         del facts["data"], facts["alteration"], facts["splits"]
-        return facts | recipe | {"the lr of frozen heads": self.head_lr}
+        return facts | recipe | {"the lr of frozen heads": self.head_lr} | vars(self.target)
 
     def fingerprints(self) -> dict[str, str]:
         return {
@@ -173,6 +182,10 @@ def prepare(
     splits, measured, dealt = split(
         images, options.limit, alteration, hold_out_test=reported is not None, folds=folds
     )
+    for own in map(dealt.splits, range(dealt.count)) if dealt else [splits]:
+        options.target.check_supported(options.target.usable(own.calibration).numel())
+    if start.stored:
+        warn_if_seen(start.name, start.stored.seen, measured)
     recipe = defaults.choose_recipe(
         options,
         network,
@@ -192,11 +205,12 @@ def prepare(
         reported=measured,
         head_lr=options.lr or defaults.HEAD_LR,
         alteration=options.alter,
+        target=options.target,
         folds=dealt,
     )
 
 
 def _preprocessing(blueprint: Blueprint, splits: Splits) -> Preprocessing:
-    if blueprint.pretrained:
+    if blueprint.published:
         return replace(blueprint.published, geometry=blueprint.geometry)
     return Preprocessing(blueprint.geometry, *channel_statistics(splits.train.images))

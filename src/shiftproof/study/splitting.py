@@ -10,6 +10,7 @@ from shiftproof.data.folds import NO_FOLD, with_folds
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.splits import Splits, joined, make_splits, warn_of_leaks
 from shiftproof.data.units import pixel_digests
+from shiftproof.data.wording import counted
 from shiftproof.study.defaults import FEW_IMAGES, FOLDS
 from shiftproof.study.verdict.goals import TEST
 
@@ -53,6 +54,7 @@ class Folds:
             test=test,
             hold_out_test=False,
             limit=self.limit,
+            quiet=True,
         )
         return _altered(splits, self.alteration)
 
@@ -108,6 +110,12 @@ def _deal(undealt: Folds, count: int | Literal["auto"] | None) -> Folds | None:
         if count == "auto":
             return None
         raise
+    assert images.folds is not None
+    if untested := int(images.folds.eq(NO_FOLD).sum()):
+        warn(
+            f"No fold tests {counted(untested, 'image')}, because a class has no other unit to "
+            "train on. Add independent images of the rarest classes."
+        )
     return folds
 
 

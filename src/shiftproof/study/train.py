@@ -1,17 +1,20 @@
 """Train one model."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from shiftproof.core import files
 from shiftproof.core.errors import InputError, collected_warnings
 from shiftproof.core.text import duration
 from shiftproof.data.sources import Data, open_data
+from shiftproof.evaluation.thresholds import Target
 from shiftproof.methods.catalogue import BASELINE
 from shiftproof.methods.spec import parse_specs
 from shiftproof.models import saved
 from shiftproof.models.architectures import Builder
 from shiftproof.models.start import Model
+from shiftproof.report.wording import promises
 from shiftproof.study.progress import Progress
 from shiftproof.study.runs import RunError, train_run, try_out
 from shiftproof.study.settings import (
@@ -44,6 +47,10 @@ def train(
     alter: str | None = None,
     device: str | None = None,
     precision: str | None = None,
+    max_error: float | None = None,
+    coverage: float | None = None,
+    set_coverage: float | None = None,
+    anomaly_score: str | None = None,
     data_root: StrPath | None = None,
     progress: bool = True,
 ) -> Path:
@@ -57,7 +64,8 @@ def train(
         The model's folder, for `load` and `evaluate`.
 
     Raises:
-        InputError: If an input cannot be used, or the training diverges.
+        InputError: If an input cannot be used, or the training diverges. Also if the model
+            turns out to err too often for `max_error`; it is then saved with the usual thresholds.
     """
     spec, *others = parse_specs(method)
     if others:
@@ -80,6 +88,12 @@ def train(
         alter=alter,
         device=device,
         precision=precision,
+        target=Target(
+            max_error=max_error,
+            coverage=coverage,
+            set_coverage=set_coverage,
+            anomaly_score=anomaly_score,
+        ),
     )
     folder, display = Path(out), Progress(progress)
     check_outside(folder, [data])
@@ -97,4 +111,10 @@ def train(
             except RunError as error:
                 raise InputError(f"Training failed: {error}. No model was saved.") from error
             saved.save(trained.model, folder, trained.provenance)
+    if trained.unmet:
+        raise InputError(
+            f"{trained.unmet}. The model is saved in {folder} with the usual thresholds; "
+            "`shiftproof calibrate` sets others."
+        )
+    display.note(promises(asdict(trained.model.thresholds)))
     return folder

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -46,12 +46,14 @@ def fit(
     seed: int,
     hardware: Hardware,
     is_done: Callable[[int], bool] = lambda epochs: False,
+    own_rates: Mapping[nn.Module, float] | None = None,
 ) -> Effort:
     """Train `members`, which are on the hardware's device, in place.
 
     `is_done` is given the number of finished epochs after each, and may end the fit early.
+    `own_rates` gives some layers another peak learning rate.
     """
-    trainer = Trainer(members, recipe, seams, hardware)
+    trainer = Trainer(members, recipe, seams, hardware, own_rates)
     steps_per_epoch = examples.steps_per_epoch(recipe.batch_size)
     total = steps_per_epoch * recipe.epochs
     seconds = 0.0
@@ -79,14 +81,19 @@ class Trainer:
     """The state that lasts from one step to the next."""
 
     def __init__(
-        self, members: nn.ModuleList, recipe: Recipe, seams: Seams, hardware: Hardware
+        self,
+        members: nn.ModuleList,
+        recipe: Recipe,
+        seams: Seams,
+        hardware: Hardware,
+        own_rates: Mapping[nn.Module, float] | None = None,
     ) -> None:
         self.members = members
         self.recipe = recipe
         self.seams = seams
         self.hardware = hardware
         self.transforms = sorted(seams.transforms, key=lambda transform: transform.stage)
-        self.optimizer = recipe.build_optimizer(members, hardware)
+        self.optimizer = recipe.build_optimizer(members, hardware, own_rates)
         self.scaler = hardware.scaler()
         hardware.keep_freed_memory()
         self.momenta = {
@@ -117,7 +124,7 @@ class Trainer:
 
     def _follow_schedules(self, step: Step) -> None:
         for group in self.optimizer.param_groups:
-            group["lr"] = self.recipe.rate_at(step.index, step.total)
+            group["lr"] = group["scale"] * self.recipe.rate_at(step.index, step.total)
         # A plain mean at first, or a short run would predict with batch norm's initial statistics.
         for layer, momentum in self.momenta.items():
             layer.momentum = max(momentum, 1 / (step.index + 1))

@@ -1,5 +1,7 @@
 """The optimiser, its schedule and the plain augmentation."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -38,11 +40,21 @@ class Recipe:
     schedule: str = "triangle"
     nesterov: bool = True
 
-    def build_optimizer(self, members: nn.Module, hardware: Hardware) -> torch.optim.Optimizer:
-        trained = [parameter for parameter in members.parameters() if parameter.requires_grad]
+    def build_optimizer(
+        self,
+        members: nn.Module,
+        hardware: Hardware,
+        own_rates: Mapping[nn.Module, float] | None = None,
+    ) -> torch.optim.Optimizer:
+        """Each group has a `scale` on the scheduled rate."""
+        scales = {p: lr / self.lr for m, lr in (own_rates or {}).items() for p in m.parameters()}
+        kinds: dict[tuple[float, float], list[nn.Parameter]] = defaultdict(list)
+        for parameter in (p for p in members.parameters() if p.requires_grad):
+            decay = self.weight_decay if parameter.ndim > 1 else 0.0
+            kinds[decay, scales.get(parameter, 1.0)].append(parameter)
         groups = [
-            {"params": [p for p in trained if p.ndim > 1], "weight_decay": self.weight_decay},
-            {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+            {"params": own, "weight_decay": decay, "scale": scale}
+            for (decay, scale), own in kinds.items()
         ]
         fused = hardware.device.type in ("cpu", "cuda")
         if self.optimizer == "adamw":

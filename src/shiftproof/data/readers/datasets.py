@@ -17,7 +17,7 @@ from shiftproof.data.appearance import as_viewed, viewed_shape
 from shiftproof.data.decoding import UnreadableImageError
 from shiftproof.data.readers.arrays import ArrayPictures, array_pictures
 from shiftproof.data.readers.columns import column, label_column
-from shiftproof.data.readers.listing import Listing, Shape
+from shiftproof.data.readers.listing import Listing, NoLabelsError, Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +55,8 @@ def list_dataset(dataset: Dataset[Any], labelled: bool) -> Listing:
             image, label = _item(dataset, index, name)
             is_picture = isinstance(image, Image.Image)
             shapes.append(viewed_shape(image) if is_picture else _as_array(image, name).shape(0))
+            if labelled and label is None and index == 0:
+                raise NoLabelsError(f"{name}: has no label. Return (image, label).")
             if labelled:
                 values.append(_label(label, name))
     labels = None

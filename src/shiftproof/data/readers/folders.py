@@ -10,7 +10,7 @@ from PIL import Image
 from shiftproof.core.errors import InputError, warn
 from shiftproof.data.class_names import in_order, match_key
 from shiftproof.data.decoding import decode, header_shape
-from shiftproof.data.readers.listing import Column, Listing, Parts, Shape
+from shiftproof.data.readers.listing import Column, Listing, NoLabelsError, Parts, Shape
 from shiftproof.data.readers.walking import Tree, walk
 from shiftproof.data.wording import a_few, counted, printable
 
@@ -94,9 +94,9 @@ def _list(tree: Tree, top: Path, labelled: bool) -> Listing:
 def _by_class(tree: Tree, origin: str) -> tuple[list[Path], Column]:
     by_name = {printable(folder.path.name): folder.all_files() for folder in tree.folders}
     if not any(by_name.values()):
-        raise InputError(
+        raise NoLabelsError(
             f"{origin}: has images but no class folders, so they have no labels. Put each image "
-            "in a folder named after its class. Only --anomaly sets need no labels."
+            "in a folder named after its class. Only --shift and --anomaly need no labels."
         )
     if tree.files:
         warn(

@@ -1,14 +1,20 @@
 """What a reader knows about a set before its images are decoded."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from shiftproof.core.errors import InputError
+
 Shape = tuple[int, int, int]
+
+
+class NoLabelsError(InputError):
+    """Labels were asked for, and the set has none at all."""
 
 
 class Pictures(Protocol):
@@ -44,7 +50,11 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    """At least one image. `origin` names the set in messages, and `names` each image."""
+    """At least one image. `origin` names the set in messages, and `names` each image.
+
+    Attributes:
+        restricted: By custom, a model chooses only among this set's classes.
+    """
 
     origin: str
     pictures: Pictures
@@ -52,6 +62,31 @@ class Listing:
     labels: Column | None = None
     groups: Column | None = None
     units: Column | None = None
+    restricted: bool = False
+
+    def subset(self, rows: NDArray[np.int64]) -> "Listing":
+        labels, groups, units = (
+            column and replace(column, codes=column.codes[rows])
+            for column in (self.labels, self.groups, self.units)
+        )
+        names, pictures = tuple(self.names[row] for row in rows), _Some(self.pictures, rows)
+        return Listing(self.origin, pictures, names, labels, groups, units, self.restricted)
+
+
+@dataclass(frozen=True, eq=False)
+class _Some:
+    pictures: Pictures
+    rows: NDArray[np.int64]
+
+    @property
+    def threaded(self) -> bool:
+        return self.pictures.threaded
+
+    def shape(self, index: int) -> Shape:
+        return self.pictures.shape(int(self.rows[index]))
+
+    def load(self, index: int) -> Image.Image:
+        return self.pictures.load(int(self.rows[index]))
 
 
 # By split. A part is listed only when it is called for, so a test set costs no training set.

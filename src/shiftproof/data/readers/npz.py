@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shiftproof.core.errors import InputError
 from shiftproof.data.readers.arrays import array_pictures
 from shiftproof.data.readers.columns import column, label_column
-from shiftproof.data.readers.listing import Listing
+from shiftproof.data.readers.listing import Listing, NoLabelsError
 from shiftproof.data.wording import a_few, printable
 
 
@@ -43,9 +43,9 @@ def _load(path: Path, labelled: bool) -> dict[str, NDArray[Any]]:
         keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
         for key in reversed(required):
             if key not in keys:
-                raise InputError(
+                raise (NoLabelsError if key == "y" else InputError)(
                     f"{path}: has no array `{key}` (it has {a_few(keys) or 'none'}). Save the "
-                    "images as `x` and their labels as `y`. Only --anomaly sets need no labels."
+                    "images as `x` and their labels as `y`. Only --shift and --anomaly need none."
                 )
         return {key: _array(archive, key, path) for key in optional + required if key in keys}
 

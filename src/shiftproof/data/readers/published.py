@@ -72,6 +72,10 @@ def _imagenet(folder: Path, labelled: bool) -> Parts:
     }
 
 
+def _some_imagenet_classes(folder: Path, labelled: bool) -> Parts:
+    return {"train": lambda: replace(folder_parts(folder, labelled)["train"](), restricted=True)}
+
+
 def _imagenet_v2(folder: Path, labelled: bool) -> Parts:
     """Its folders are named by class index, and ImageNet's by WordNet id."""
 
@@ -162,7 +166,7 @@ PUBLISHED = {
         f"imagenet-{kind.lower()}": Published(
             f"imagenet-{kind.lower()}",
             f"Unpack the class folders of ImageNet-{kind} ({source}) into it.",
-            folder_parts,
+            _some_imagenet_classes,
         )
         for kind, source in (
             ("R", "Hendrycks et al. 2021"),

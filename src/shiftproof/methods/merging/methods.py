@@ -58,8 +58,8 @@ class Merging(Method):
                 cause = f"{self.name} fine-tunes nothing here. List them as separate methods"
             elif isinstance(other, Merging):
                 cause = "each averages weights. Keep one; soup takes alpha too"
-            elif other.networks() > 1:
-                cause = "members that start from one head would stay alike. Try soup"
+            elif other.trains_heads():
+                cause = "frozen=true fine-tunes nothing. Drop it"
             elif any(type(other) is type(helper) for helper in self.helpers()):
                 cause = f"{self.name} has it already. Set {self.name}:{other.name} instead"
             else:

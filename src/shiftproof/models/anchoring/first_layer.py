@@ -1,6 +1,7 @@
 """Surgery on the layer that reads the input: widen it for pairs, and fold a reference into it."""
 
 import copy
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -66,10 +67,14 @@ class FoldedLayer(nn.Module):
         _set_weight(self.layer, wide.weight.detach().chunk(2, dim=1)[1].clone())
         self.register_buffer("offset", offset)
 
-    @property
-    def weight(self) -> Tensor:
-        """Some networks read their first layer's dtype from it."""
-        return self.layer.weight
+    def __getattr__(self, name: str) -> Any:
+        """Some networks read their first layer's dtype or stride."""
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            if name.startswith("_") or name in ("layer", "offset"):
+                raise
+            return getattr(self.layer, name)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.layer(x).add_(self.offset)

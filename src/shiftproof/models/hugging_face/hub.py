@@ -63,9 +63,16 @@ def read_preprocessing(name: str) -> Preprocessing:
     with fetching(name) as transformers:
         processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
         settings = processor.to_dict()
-        normalises = settings.get("do_normalize", True)
+        normalises = processor.do_normalize
+        if settings.get("do_flip_channel_order") or settings.get("rescale_offset"):
+            raise InputError(
+                f"{PREFIX}{name} prepares its images in a way that is not supported. Use timm's "
+                "version of this network."
+            )
         mean = tuple(settings["image_mean"]) if normalises else (0.0,) * 3
         std = tuple(settings["image_std"]) if normalises else (1.0,) * 3
+        if settings.get("include_top"):  # EfficientNet's divides twice.
+            std = tuple(value**2 for value in std)
         return Preprocessing(_geometry(settings, len(mean)), mean, std)
 
 

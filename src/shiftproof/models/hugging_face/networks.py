@@ -51,7 +51,14 @@ class _Clip(_Wrapped):
         return self.head(F.normalize(self.run(inputs).image_embeds, dim=1))
 
 
-def build(name: str, settings: Mapping[str, Any], classes: int, *, pretrained: bool) -> nn.Module:
+def build(
+    name: str,
+    settings: Mapping[str, Any],
+    classes: int,
+    *,
+    pretrained: bool,
+    with_its_head: bool = False,
+) -> nn.Module:
     """Without `pretrained`, this needs only `settings`, and no connection."""
     with fetching(name) as transformers:
         config = transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(
@@ -66,11 +73,11 @@ def build(name: str, settings: Mapping[str, Any], classes: int, *, pretrained: b
             kind = transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(config)]
         if isinstance(kind, tuple):  # Distilled networks have a second form, with two heads.
             kind = kind[0]
-        model = _load(kind, name, config) if pretrained else kind(config)
+        model = _load(kind, name, config, with_its_head) if pretrained else kind(config)
     return (_Clip(model, classes) if is_clip else _WithItsHead(model)).float().train()
 
 
-def _load(kind: Any, name: str, config: Any) -> nn.Module:
+def _load(kind: Any, name: str, config: Any, with_its_head: bool) -> nn.Module:
     model, report = kind.from_pretrained(
         name,
         config=config,
@@ -79,7 +86,7 @@ def _load(kind: Any, name: str, config: Any) -> nn.Module:
         output_loading_info=True,
     )
     absent = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
-    if random := sorted(key for key in absent if not _may_be_new(key)):
+    if random := sorted(key for key in absent if not _may_be_new(key, with_its_head)):
         raise InputError(
             f"{PREFIX}{name}: its file has no fitting weights for {a_few(random)}, which would "
             "stay random. Download it again, or choose another --model."
@@ -87,5 +94,7 @@ def _load(kind: Any, name: str, config: Any) -> nn.Module:
     return model
 
 
-def _may_be_new(key: str) -> bool:
-    return "classifier" in key or key.endswith(("num_batches_tracked", "mask_token"))
+def _may_be_new(key: str, with_its_head: bool) -> bool:
+    return ("classifier" in key and not with_its_head) or key.endswith(
+        ("num_batches_tracked", "mask_token")
+    )

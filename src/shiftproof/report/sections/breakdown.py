@@ -11,6 +11,11 @@ def view(results: Results) -> dict[str, Any] | None:
     hardest = results.hardest_set(results.baseline)
     return {
         "hardest": hardest,
+        "adapted": [
+            name
+            for name in results.labelled_sets
+            if results.baseline.mean(name, "adapted_accuracy") is not None
+        ],
         "change": _change(results.baseline, hardest) if hardest else None,
         "panels": [
             (name, [(method, _change(method, name)) for method in results.methods])

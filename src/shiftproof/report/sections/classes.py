@@ -18,6 +18,8 @@ class Cell:
     n: int | None
     accuracy: float | None
     gain: float | None
+    precision: float | None
+    f1: float | None
 
 
 def view(results: Results) -> dict[str, Any] | None:
@@ -39,11 +41,12 @@ def _rank(cell: Cell) -> float:
 
 
 def _cell(results: Results, set_name: str, index: int) -> Cell:
-    def accuracy_of(method: Method) -> float | None:
-        return mean(m["per_class"][index]["accuracy"] for m in method.measurements(set_name))
+    def accuracy_of(method: Method, key: str = "accuracy") -> float | None:
+        return mean(m["per_class"][index].get(key) for m in method.measurements(set_name))
 
     n = sum(m["per_class"][index]["n"] or 0 for m in results.covering(results.chosen, set_name))
     accuracy = None if n == 0 else accuracy_of(results.chosen)
     is_rival = results.chosen is not results.baseline
     gain = difference(accuracy, accuracy_of(results.baseline)) if is_rival else None
-    return Cell(results.classes[index], set_name, n, accuracy, gain)
+    precision, f1 = (accuracy_of(results.chosen, key) for key in ("precision", "f1"))
+    return Cell(results.classes[index], set_name, n, accuracy, gain, precision, f1)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from shiftproof.corruptions.catalogue import FAMILIES, HELD_OUT
+from shiftproof.corruptions.catalogue import BAR_NAMES, FAMILIES, HELD_OUT
 from shiftproof.report.pictures import embed
 from shiftproof.report.results import Method, Results, difference, mean
 
@@ -29,6 +29,10 @@ def view(results: Results) -> dict[str, Any] | None:
         "families": _families(settings["names"]),
         "held_out": [name for name in settings["names"] if name in HELD_OUT],
         "accuracy": accuracy,
+        **{
+            key: mean(found.get(key) for found in results.baseline.measurements("corrupted"))
+            for key in ("mce", "mean_error")
+        },
         "worst": min(known, key=known.__getitem__, default=None),
         "rivals": [(rival, cells, _tally(cells)) for rival, cells in rivals],
         "limit": max([_LEAST_LIMIT, *(abs(v) for _, cells in rivals for v in cells.values() if v)]),
@@ -49,6 +53,7 @@ def _accuracy(method: Method, name: str, severity: int) -> float | None:
 
 def _families(names: list[str]) -> dict[str, list[str]]:
     family_of = {name: family for family, members in FAMILIES.items() for name in members}
+    family_of |= dict.fromkeys(BAR_NAMES, "C-bar")
     families: dict[str, list[str]] = {}
     for name in names:
         families.setdefault(family_of.get(name, "other"), []).append(name)

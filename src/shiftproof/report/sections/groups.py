@@ -11,6 +11,7 @@ _MOST_ROWS = 20
 def view(results: Results) -> dict[str, Any] | None:
     panels = [
         {"name": name, "rows": rows[:_MOST_ROWS], "groups": len(rows)}
+        | {"worst": results.chosen_run["sets"][name].get("worst_group")}
         for name in results.labelled_sets
         if (rows := _rows(results, name))
     ]

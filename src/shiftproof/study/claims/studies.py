@@ -14,8 +14,9 @@ from shiftproof.report.charts import BLUE, MUTED, house_style
 from shiftproof.study.claims.claim import Evidence, Workplace
 from shiftproof.study.comparison import Comparison
 from shiftproof.study.folder import StudyFolder
-from shiftproof.study.results import judge_pair, spread
+from shiftproof.study.results import judge_pair
 from shiftproof.study.settings import SetOptions, TrainingOptions
+from shiftproof.study.summary import spread
 from shiftproof.study.verdict import Criteria
 from shiftproof.study.verdict.goals import SHIFT
 

@@ -3,23 +3,26 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 
 import torch.nn.functional as F
 
 from shiftproof.core import files
 from shiftproof.core.errors import InputError, collected_warnings, warn
 from shiftproof.data.image_set import ImageSet
-from shiftproof.data.sources import Data, open_evaluation_set
+from shiftproof.data.sources import Data
 from shiftproof.data.wording import a_few
 from shiftproof.evaluation.logits import compute_logits
 from shiftproof.evaluation.temperature import fit_temperature
+from shiftproof.evaluation.thresholds import Target
 from shiftproof.methods.merging.weights import average, check_alpha, interpolate, kinship
 from shiftproof.models import saved
+from shiftproof.models.abstention import Thresholds
 from shiftproof.models.architectures import Builder
 from shiftproof.models.classifier import Classifier, pool
 from shiftproof.study.progress import Progress
-from shiftproof.study.sets import read_sets
 from shiftproof.study.settings import StrPath, check_outside, optional_path
+from shiftproof.study.shipping.calibrate import calibrate_afresh, read_labelled
 from shiftproof.training.hardware import choose_device
 
 _LEAST_KINSHIP = 0.5
@@ -67,6 +70,7 @@ def merge(
     mean = average(states) if alpha is None else interpolate(states[0], states[1], alpha)
     model = saved.load_as_trained(paths[shares.index(max(shares))], build)
     saved.weighted_parts(model).load_state_dict(mean)
+    model.seen = frozenset().union(*(parent.seen for parent in parents))
 
     with collected_warnings():
         is_a_parent = max(shares) == 1
@@ -77,18 +81,11 @@ def merge(
                     "them and their average is likely junk. Merge fine-tunings of one network."
                 )
         if calibrate is not None:
-            source = open_evaluation_set(calibrate, root=optional_path(data_root))
-            source.check_classes(model.classes)
-            geometry, display = model.preprocessing.geometry, Progress(progress)
-            images = read_sets({"": source}, geometry, model.classes, display)[""]
-            _calibrate(model.place(where), [parent.place(where) for parent in parents], images)
+            images = read_labelled(model, calibrate, optional_path(data_root), Progress(progress))
+            _check_barrier(model.place(where), [parent.place(where) for parent in parents], images)
+            calibrate_afresh(model, images, Target())
         elif not is_a_parent:
-            temperatures = [parent.temperature for parent in parents]
-            model.temperature = math.prod(map(pow, temperatures, shares))
-            warn(
-                "The merged model's temperature is only the mean of its parents'. To fit it, add "
-                "--calibrate DATA, with labelled images that were not trained on."
-            )
+            _inherit_calibration(model, parents, shares)
     descriptions = [saved.describe(path) for path in paths]
     provenance = {
         "method": "merge",
@@ -105,6 +102,8 @@ def merge(
 
 
 def _difference(first: Classifier, other: Classifier) -> str | None:
+    if "onnx" in (first.architecture.source, other.architecture.source):
+        return "an ONNX file's weights cannot be read"
     if first.architecture.name != other.architecture.name:
         return f"one is {first.architecture.name}, and the other {other.architecture.name}"
     if lone := sorted(set(first.classes) ^ set(other.classes)):
@@ -125,17 +124,28 @@ def _difference(first: Classifier, other: Classifier) -> str | None:
     return None
 
 
-def _calibrate(model: Classifier, parents: Sequence[Classifier], images: ImageSet) -> None:
+def _inherit_calibration(
+    model: Classifier, parents: Sequence[Classifier], shares: Sequence[float]
+) -> None:
+    model.temperature = math.prod(map(pow, (parent.temperature for parent in parents), shares))
+    least = fmean([parent.thresholds.confidence for parent in parents], shares)
+    model.bank, model.thresholds = None, Thresholds(confidence=least)
+    warn(
+        "The merged model's temperature and least confidence are only the means of its parents', "
+        "and it detects no anomalies. To fit them, add --calibrate DATA, with labelled images that "
+        "were not trained on."
+    )
+
+
+def _check_barrier(model: Classifier, parents: Sequence[Classifier], images: ImageSet) -> None:
     labels = images.labels
     assert labels is not None
 
-    def fit(classifier: Classifier) -> float:
-        """Set the temperature, and return the loss at it."""
+    def calibrated_loss(classifier: Classifier) -> float:
         logits = compute_logits(classifier, images.images)
-        classifier.temperature = fit_temperature(logits, labels)
-        return F.nll_loss(pool(logits, classifier.temperature), labels).item()
+        return F.nll_loss(pool(logits, fit_temperature(logits, labels)), labels).item()
 
-    loss, worst = fit(model), max(map(fit, parents))
+    loss, worst = calibrated_loss(model), max(map(calibrated_loss, parents))
     if loss > worst + _BARRIER * max(math.log(len(model.classes)) - worst, _BARRIER):
         warn(
             f"A loss barrier lies between the models: their average has a loss of {loss:.2f}, and "

@@ -1,0 +1,95 @@
+"""Images to predict on, one at a time: files, folders, Pillow images and arrays."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+from shiftproof.core.errors import InputError
+from shiftproof.data.appearance import as_viewed
+from shiftproof.data.decoding import UnreadableImageError, decode
+from shiftproof.data.readers.arrays import array_pictures
+from shiftproof.data.readers.npz import list_npz
+from shiftproof.data.readers.walking import walk
+from shiftproof.data.wording import printable
+
+OneInput = str | os.PathLike[str] | Image.Image | Tensor | NDArray[Any]
+Inputs = OneInput | Iterable[OneInput]
+
+
+class Item(NamedTuple):
+    """`path` is None for an image in memory. `load` may raise `UnreadableImageError`."""
+
+    path: str | None
+    load: Callable[[], Image.Image]
+
+
+def items(inputs: Inputs, channels: int) -> Iterator[Item]:
+    """A list is checked whole before any image is read. Any other iterable is taken as it comes.
+
+    `channels` is the model's.
+    """
+    if isinstance(inputs, str | os.PathLike | Image.Image | Tensor | np.ndarray):
+        inputs = [inputs]
+    if not isinstance(inputs, Iterable):
+        raise _no_image(inputs)
+    parts = (_items(one, channels) for one in inputs)
+    return chain.from_iterable(list(parts) if isinstance(inputs, list | tuple) else parts)
+
+
+def _items(one: OneInput, channels: int) -> Iterable[Item]:
+    if isinstance(one, str | os.PathLike):
+        return _on_disk(_path(one))
+    if isinstance(one, Image.Image):
+        return [Item(None, partial(_viewed, one))]
+    if isinstance(one, Tensor):
+        one = (one.float() if one.is_floating_point() else one).detach().cpu().numpy()
+    if not isinstance(one, np.ndarray):
+        raise _no_image(one)
+    if channels == 1 and one.ndim == 3 and len(one) in (3, 4):
+        raise InputError(
+            f"An array of shape {one.shape} may be one colour image or {len(one)} grey ones. Give "
+            "it the shape (images, channels, height, width)."
+        )
+    is_single = one.ndim == 2 or (one.ndim == 3 and {one.shape[0], one.shape[2]} & {1, 3, 4})
+    pictures = array_pictures(one[None] if is_single else one, "An array", floats_to_255=False)
+    return (Item(None, partial(pictures.load, index)) for index in range(len(pictures.pixels)))
+
+
+def _on_disk(path: Path) -> Iterable[Item]:
+    if not os.path.lexists(path):
+        raise InputError(f"{path}: there is no such file or folder. Check the path.")
+    if path.suffix.lower() == ".npz" and path.is_file():
+        listing = list_npz(path, labelled=False)
+        rows = range(len(listing.names))
+        return (Item(f"{listing.origin}[{i}]", partial(listing.pictures.load, i)) for i in rows)
+    files = [path]
+    if path.is_dir():
+        tree = walk(path)
+        if not (files := tree.all_files() + tree.all_unsupported()):
+            raise InputError(f"{path}: holds no images. Check the path.")
+    return (Item(printable(str(file)), partial(decode, file)) for file in files)
+
+
+def _viewed(picture: Image.Image) -> Image.Image:
+    try:
+        return as_viewed(picture)
+    except (OSError, ValueError) as error:
+        raise UnreadableImageError(f"cannot be decoded ({error}).") from error
+
+
+def _path(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111  (Path's form raises on "~unknown".)
+
+
+def _no_image(value: object) -> InputError:
+    return InputError(
+        f"A {type(value).__name__} is no image. Give paths, Pillow images, tensors or arrays."
+    )

@@ -1,0 +1,64 @@
+"""Give a trained model its temperature, its bank of familiar features and its thresholds."""
+
+import torch
+from torch import Tensor
+
+from shiftproof.core.errors import InputError
+from shiftproof.data.image_set import ImageSet
+from shiftproof.data.splits import stratified_part
+from shiftproof.data.units import sketch
+from shiftproof.evaluation.logits import compute_outputs
+from shiftproof.evaluation.thresholds import Target, fit_thresholds
+from shiftproof.models.abstention import FROM_FEATURES, anomaly_scores
+from shiftproof.models.bank import FeatureBank
+from shiftproof.models.classifier import Classifier, pool
+
+FEWEST_FAMILIAR, MOST_FAMILIAR = 100, 1000
+
+
+def familiar_outputs(model: Classifier, images: ImageSet, more: ImageSet | None = None) -> Tensor:
+    """Fill the model's bank from `images`, and from `more` if those are few.
+
+    Returns:
+        The logits (M, N, K) of `images`, which come with the same pass.
+    """
+    model.bank, model.seen = None, model.seen | sketch(images.images)
+    outputs = compute_outputs(model, images.images, features=True)
+    if "features" not in outputs or not outputs["features"].isfinite().all():
+        return outputs["logits"]
+    labels = pool(outputs["logits"]).argmax(dim=1) if images.labels is None else images.labels
+    kept = stratified_part(images, MOST_FAMILIAR, "bank")
+    features, labels = outputs["features"][kept], labels[kept]
+    if more is not None and len(images) < FEWEST_FAMILIAR:
+        extra = more.subset(stratified_part(more, FEWEST_FAMILIAR - len(images), "bank"))
+        assert extra.labels is not None
+        found = compute_outputs(model, extra.images, features=True)["features"]
+        features, labels = torch.cat([features, found]), torch.cat([labels, extra.labels])
+    model.bank = FeatureBank.fit(features.nan_to_num(), labels).to(model.device)
+    return outputs["logits"]
+
+
+def check_score(model: Classifier, target: Target, *, has_features: bool) -> None:
+    if target.anomaly_score in FROM_FEATURES and not has_features:
+        raise InputError(
+            f"--anomaly-score {target.anomaly_score} needs a network's features, and those of "
+            f"{model.architecture.name} cannot be read. Try energy."
+        )
+    if target.anomaly_score == "epistemic" and len(model.members) < 2:
+        raise InputError("--anomaly-score epistemic needs an ensemble. Try mahalanobis.")
+
+
+def set_thresholds(model: Classifier, images: ImageSet, target: Target) -> str | None:
+    """From images that served nothing else. Returns why the target is not met, if it is not."""
+    check_score(model, target, has_features=model.bank is not None)
+    score = target.anomaly_score or ("entropy" if model.bank is None else "mahalanobis")
+    images = images.subset(target.usable(images))
+    outputs = compute_outputs(model, images.images)
+    log_probabilities = pool(outputs["logits"], model.temperature)
+    anomaly = anomaly_scores(score, outputs, log_probabilities)
+    if not (log_probabilities.isfinite().all() and anomaly.isfinite().all()):
+        raise InputError("The model's outputs on the calibration images are not finite.")
+    model.thresholds, unmet = fit_thresholds(
+        log_probabilities, anomaly, images.labels, target, score
+    )
+    return unmet

@@ -1,0 +1,122 @@
+"""What a model's thresholds really do on a set, and what they tell of a set with no labels."""
+
+from collections.abc import Iterable, Mapping
+from statistics import fmean
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from shiftproof import metrics
+from shiftproof.evaluation.thresholds import right_above
+from shiftproof.metrics.corruption import ALEXNET
+from shiftproof.models.abstention import SCORES, Assessment, Thresholds, anomaly_scores
+from shiftproof.models.classifier import pool
+
+Outputs = Mapping[str, Tensor]
+
+_COVERAGES = torch.arange(1, 21, dtype=torch.float64) / 20
+
+
+class Auditor:
+    """Scores one run's sets. `test` holds its outputs and labels on the test set, if it has one."""
+
+    def __init__(
+        self, temperature: float, thresholds: Thresholds, test: tuple[Outputs, Tensor] | None
+    ) -> None:
+        self.temperature, self.thresholds, self.test = temperature, thresholds, test
+        self.has_sets = "set_coverage" in thresholds.promises
+        self.familiar = torch.tensor(thresholds.familiar)
+        self.right_above = thresholds.right_above
+        if test is not None:  # It is the larger sample, and a foreign model has no other.
+            said = self.assess(test[0])
+            self.familiar = said.anomaly
+            correct = said.log_probabilities.argmax(dim=1) == test[1]
+            self.right_above = right_above(said.confidence, correct)
+
+    def assess(self, outputs: Outputs) -> Assessment:
+        """As the shipped model would, which knows of no restriction to a set's classes."""
+        outputs = {**outputs, "logits": outputs.get("unrestricted", outputs["logits"])}
+        log_probabilities = pool(outputs["logits"], self.temperature)
+        anomaly = anomaly_scores(self.thresholds.anomaly_score, outputs, log_probabilities)
+        return self.thresholds.assess(log_probabilities, anomaly)
+
+    def labelled(self, versions: Iterable[Outputs], labels: Tensor) -> dict[str, Any]:
+        """All the versions of a set count as one: a model in the field cannot tell them apart."""
+        each, images = [], torch.arange(len(labels))
+        for one in map(self.assess, versions):
+            right, covered = (
+                one.log_probabilities.argmax(dim=1) == labels,
+                one.candidates[images, labels],
+            )
+            # Only a column is kept of what is as wide as the classes.
+            sizes = one.candidates.sum(dim=1, keepdim=True)
+            each.append((right, covered, *one._replace(log_probabilities=right, candidates=sizes)))
+        correct, covered, *columns = map(torch.cat, zip(*each, strict=True))
+        said = Assessment(*columns)
+        coverage, risk = metrics.risk_coverage(said.confidence, correct)
+        figures = self.unlabelled(said)
+        if figures["abstention"]:
+            figures["abstention"] |= {
+                "error": _share(~correct[~said.abstain]),
+                "set_coverage": _share(covered) if self.has_sets else None,
+            }
+        return figures | {
+            "aurc": metrics.aurc(said.confidence, correct),
+            "risk_by_coverage": risk[torch.searchsorted(coverage, _COVERAGES - 1e-12)].tolist(),
+        }
+
+    def unlabelled(self, said: Assessment) -> dict[str, Any]:
+        abstention = {
+            "rate": _share(said.abstain),
+            "unsure": _share(said.unsure),
+            "anomalous": _share(said.anomalous),
+            "set_size": _share(said.candidates.sum(dim=1)) if self.has_sets else None,
+        }
+        above = self.right_above
+        return {
+            "abstention": abstention if self.thresholds.images else None,
+            "distance": metrics.auroc(self.familiar, said.anomaly) if len(self.familiar) else None,
+            "estimated_accuracy": None if above is None else _share(said.confidence >= above),
+        }
+
+    def anomalies(self, outputs: Outputs) -> dict[str, Any]:
+        """How well each score that both sets have tells these images from the test images."""
+        assert self.test is not None
+        both, by_score = (self.test[0], outputs), {}
+        for kind in (*SCORES, "spread"):
+            is_saved = kind in ("knn", "mahalanobis", "spread")
+            if (is_saved and not all(kind in own for own in both)) or (
+                kind == "epistemic" and len(outputs["logits"]) == 1
+            ):
+                continue
+            scores = [self._precise(kind, own) for own in both]
+            by_score[kind] = {
+                metric.__name__: metric(*scores)
+                for metric in (metrics.auroc, metrics.aupr, metrics.fpr95)
+            }
+        return {
+            "n": outputs["logits"].shape[1],
+            **by_score[self.thresholds.anomaly_score],
+            "scores": by_score,
+            "abstention": self.unlabelled(self.assess(outputs))["abstention"],
+        }
+
+    def _precise(self, kind: str, outputs: Outputs) -> Tensor:
+        outputs = {name: values.double() for name, values in outputs.items()}
+        return anomaly_scores(kind, outputs, pool(outputs["logits"], self.temperature))
+
+
+def mean_error(cells: Mapping[str, Mapping[str, Any]], *, is_imagenet_c: bool) -> dict[str, Any]:
+    """The plain mean error over corruptions, and where AlexNet's errors apply, mCE."""
+    errors = {name: [1 - one["accuracy"] for one in own.values()] for name, own in cells.items()}
+    main = {name: own for name, own in errors.items() if name in ALEXNET} or errors
+    is_whole = len(main) == len(ALEXNET) and all(len(own) == 5 for own in main.values())
+    return {
+        "mean_error": fmean(map(fmean, main.values())),
+        "mce": metrics.mce(main) if is_imagenet_c and is_whole else None,
+    }
+
+
+def _share(chosen: Tensor) -> float | None:
+    return chosen.double().mean().item() if len(chosen) else None

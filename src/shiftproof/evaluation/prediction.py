@@ -1,0 +1,90 @@
+"""Answers for new images, a batch at a time."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from shiftproof.data.decoding import UnreadableImageError, decoding_threads
+from shiftproof.data.inputs import Item
+from shiftproof.evaluation.logits import batch_size
+from shiftproof.models.classifier import Classifier
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What a model says of one image.
+
+    Attributes:
+        path: None for an image that was given in memory.
+        label, confidence: The best guess and its probability, even where the model abstains.
+            None if there is no guess.
+        abstain: The guess should not be acted on.
+        reason: Why not: `unsure`, `anomalous`, `unsure and anomalous`, `not finite`, or
+            `unreadable: ` with the cause. None for an answer.
+        anomaly: Higher for images that are less like the training images.
+        candidates: The conformal set of classes, the likeliest first.
+    """
+
+    path: str | None
+    label: str | None = None
+    confidence: float | None = None
+    abstain: bool = True
+    reason: str | None = None
+    anomaly: float | None = None
+    candidates: tuple[str, ...] = ()
+
+
+def predictions(model: Classifier, items: Iterator[Item]) -> Iterator[Prediction]:
+    """In the order of `items`. Only one batch is in memory at a time."""
+    while batch := list(itertools.islice(items, batch_size(model))):
+        with decoding_threads() as pool:
+            loaded = load_all(model, batch, pool)
+        readable = [pixels for pixels in loaded if not isinstance(pixels, str)]
+        answers = iter(_answers(model, readable))
+        for item, pixels in zip(batch, loaded, strict=True):
+            if isinstance(pixels, str):
+                yield Prediction(item.path, reason=f"unreadable: {pixels}")
+            else:
+                yield replace(next(answers), path=item.path)
+
+
+def load_all(
+    model: Classifier, items: Sequence[Item], pool: ThreadPoolExecutor
+) -> list[NDArray[np.uint8] | str]:
+    """Each image at the model's size, or why it cannot be read."""
+
+    def load(item: Item) -> NDArray[np.uint8] | str:
+        try:
+            return model.preprocessing.geometry.fit(item.load())
+        except UnreadableImageError as error:
+            return str(error).removeprefix(f"{item.path}: ")
+
+    # One Pillow image may be given twice, and cannot be decoded in two threads.
+    return list((pool.map if all(item.path for item in items) else map)(load, items))
+
+
+@torch.no_grad()
+def _answers(model: Classifier, images: Sequence[NDArray[np.uint8]]) -> list[Prediction]:
+    if not images:
+        return []
+    said = model.assess(torch.from_numpy(np.stack(images)).to(model.device))
+    ranked = said.log_probabilities.argsort(dim=1, descending=True, stable=True)
+    columns = (ranked, said.candidates.sum(dim=1), said.confidence, said.anomaly)
+    flags = torch.stack([said.abstain, said.unsure, said.anomalous], dim=1).tolist()
+    answers, has_sets = [], "set_coverage" in model.thresholds.promises
+    for order, size, confidence, anomaly, (abstain, unsure, anomalous) in zip(
+        *(column.tolist() for column in columns), flags, strict=True
+    ):
+        if not np.isfinite([confidence, anomaly]).all():
+            answers.append(Prediction(None, reason="not finite"))
+            continue
+        reason = " and ".join(["unsure"] * unsure + ["anomalous"] * anomalous) or None
+        candidates = tuple(model.classes[index] for index in order[: size * has_sets])
+        label = model.classes[order[0]]
+        answers.append(Prediction(None, label, confidence, abstain, reason, anomaly, candidates))
+    return answers

@@ -1,0 +1,90 @@
+"""When a model declines to answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from shiftproof.metrics.scores import FROM_LOGITS, entropy
+
+FROM_FEATURES = ("knn", "mahalanobis")
+SCORES = (*FROM_FEATURES, *FROM_LOGITS, "epistemic")
+
+
+class Assessment(NamedTuple):
+    """What a model says of N images. These are an exported model's outputs too, in this order.
+
+    Attributes:
+        log_probabilities: (N, K), calibrated.
+        abstain: (N,) bool: unsure, anomalous, or with an output that is not finite.
+        confidence: (N,) the top probability.
+        anomaly: (N,) higher for images that are less like the training images.
+        unsure, anomalous: (N,) bool: which threshold an image fails.
+        candidates: (N, K) bool: the conformal set of classes.
+    """
+
+    log_probabilities: Tensor
+    abstain: Tensor
+    confidence: Tensor
+    anomaly: Tensor
+    unsure: Tensor
+    anomalous: Tensor
+    candidates: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Thresholds:
+    """The defaults never abstain, except on outputs that are not finite.
+
+    Attributes:
+        confidence: The least top probability that is answered.
+        anomaly: The highest `anomaly_score` that is answered.
+        candidate: The least probability of a class in the conformal set.
+        promises: What holds on images like the `images` calibration images: any of `max_error`,
+            `coverage` and `set_coverage`.
+        familiar: Up to 100 evenly spaced anomaly scores of those images.
+        right_above: The confidence that as many of them exceed as are classified right.
+    """
+
+    confidence: float = 0.0
+    anomaly: float | None = None
+    anomaly_score: str = "entropy"
+    candidate: float = 0.0
+    promises: Mapping[str, float] = field(default_factory=dict)
+    images: int = 0
+    familiar: tuple[float, ...] = ()
+    right_above: float | None = None
+
+    def __post_init__(self) -> None:
+        numbers = [self.confidence, self.anomaly or 0, self.candidate, self.right_above or 0]
+        if self.anomaly_score not in SCORES or not torch.tensor(numbers).isfinite().all():
+            raise ValueError("its thresholds are impossible")
+
+    @classmethod
+    def read(cls, content: Mapping[str, Any]) -> "Thresholds":
+        return cls(**{**content, "familiar": tuple(content.get("familiar", ()))})
+
+    def assess(self, log_probabilities: Tensor, anomaly: Tensor) -> Assessment:
+        probabilities = log_probabilities.exp()
+        confidence = probabilities.amax(dim=1)
+        is_finite = (probabilities.sum(dim=1) + anomaly).isfinite()
+        unsure = confidence < self.confidence
+        anomalous = anomaly > (torch.inf if self.anomaly is None else self.anomaly)
+        abstain, candidates = unsure | anomalous | ~is_finite, ~(probabilities < self.candidate)
+        return Assessment(
+            log_probabilities, abstain, confidence, anomaly, unsure, anomalous, candidates
+        )
+
+
+def anomaly_scores(kind: str, outputs: Mapping[str, Tensor], log_probabilities: Tensor) -> Tensor:
+    """(N,), from the members' `logits` (M, N, K) or the bank's distances among `outputs`."""
+    logits = outputs["logits"]
+    if kind in ("top-probability", "entropy"):
+        return FROM_LOGITS[kind](log_probabilities)
+    if kind in FROM_LOGITS:
+        return FROM_LOGITS[kind](logits).mean(dim=0)
+    if kind == "epistemic":
+        return entropy(logits.log_softmax(dim=2).logsumexp(dim=0)) - entropy(logits).mean(dim=0)
+    return outputs[kind]

@@ -1,0 +1,125 @@
+"""A model as one ONNX or `torch.export` file, checked against PyTorch."""
+
+import io
+import json
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+
+import torch
+from torch import Tensor, nn
+
+from shiftproof.core.errors import InputError
+from shiftproof.core.extras import import_extra
+from shiftproof.core.seeds import generator
+from shiftproof.core.version import __version__
+from shiftproof.models.abstention import Assessment
+from shiftproof.models.classifier import Classifier
+
+METADATA = "shiftproof"
+FORMAT = 1
+_TOLERANCES = {"log_probabilities": 1e-4, "anomaly": 1e-3}  # Whitening magnifies rounding.
+_BATCHES = (1, 2, 7)
+
+Runner = Callable[[Tensor], Sequence[Tensor]]
+
+
+class _Assessing(nn.Module):
+    def __init__(self, model: Classifier) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.model.assess(images))
+
+
+def to_onnx(model: Classifier) -> bytes:
+    runtime = import_extra("onnxruntime", "onnx", "Export to ONNX")
+    import_extra("onnxscript", "onnx", "Export to ONNX")
+    with _exporting("ONNX"):
+        program = torch.onnx.export(
+            _trace(model), input_names=["images"], output_names=Assessment._fields, verbose=False
+        )
+        assert program is not None
+        graph = program.model_proto
+        for node in graph.graph.node:  # These hold stack traces, with paths of this machine.
+            del node.metadata_props[:]
+        for key, value in {METADATA: _metadata(model), "classes": model.classes}.items():
+            graph.metadata_props.add(key=key, value=json.dumps(value))
+        content: bytes = graph.SerializeToString()
+        session = runtime.InferenceSession(content, providers=["CPUExecutionProvider"])
+
+    def run(images: Tensor) -> list[Tensor]:
+        return list(map(torch.from_numpy, session.run(None, {"images": images.numpy()})))
+
+    _check(model, run)
+    return content
+
+
+def to_program(model: Classifier) -> bytes:
+    file = io.BytesIO()
+    with _exporting("torch.export"):
+        torch.export.save(_trace(model), file, extra_files={METADATA: json.dumps(_metadata(model))})
+        file.seek(0)
+        run = torch.export.load(file).module()
+    _check(model, run)
+    return file.getvalue()
+
+
+def _trace(model: Classifier) -> torch.export.ExportedProgram:
+    model.channels_last = False  # Its strides would tie the graph to batches above one.
+    model.place(torch.device("cpu")).requires_grad_(False)
+    example, batch = torch.zeros(2, *model.input_shape), torch.export.Dim("batch", min=1)
+    module = _Assessing(model).eval()
+    return torch.export.export(module, (example,), dynamic_shapes=({0: batch},), strict=False)
+
+
+def _metadata(model: Classifier) -> dict[str, object]:
+    return {
+        "format": FORMAT,
+        "version": __version__,
+        "classes": model.classes,
+        "input": "float32 (batch, channels, height, width), RGB or grey, from 0 to 1",
+        "preprocessing": asdict(model.preprocessing.geometry),
+        "outputs": Assessment._fields,
+        "thresholds": asdict(replace(model.thresholds, familiar=())),
+    }
+
+
+@torch.no_grad()
+def _check(model: Classifier, run: Runner) -> None:
+    for count in _BATCHES:
+        images = torch.rand(count, *model.input_shape, generator=generator(count, "export"))
+        expected, found = model.assess(images), Assessment(*run(images))
+        for name, tolerance in _TOLERANCES.items():
+            ours, theirs = getattr(expected, name), getattr(found, name)
+            # Beyond 1, float32 itself resolves only a part of the value.
+            error = float(((theirs - ours).abs() / ours.abs().amax().clamp_min(1)).max())
+            if not error <= tolerance:
+                raise InputError(
+                    f"The exported model's {name} differ from PyTorch's by {error:.2g} at batch "
+                    f"size {count}, so nothing was written. Try the other format."
+                )
+        decided = model.thresholds.assess(found.log_probabilities, found.anomaly)
+        if not torch.equal(found.abstain, decided.abstain):
+            raise InputError("The exported model abstains wrongly, so nothing was written.")
+
+
+@contextmanager
+def _exporting(kind: str) -> Iterator[None]:
+    """The exporters warn of their own internals, which a user can do nothing about."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except Exception as error:
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(
+            f"This network cannot be exported to {kind} ({cause}). Try the other format, or use "
+            "shiftproof.load."
+        ) from error
+    finally:
+        logging.disable(before)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from shiftproof.evaluation.prediction import Prediction
     from shiftproof.methods.catalogue import list_methods
     from shiftproof.models.saved import load
+    from shiftproof.study.check import check
     from shiftproof.study.compare import compare
     from shiftproof.study.corrupt import corrupt_folder
     from shiftproof.study.demo import demo
@@ -31,6 +32,7 @@ __all__ = [
     "__version__",
     "adapt",
     "calibrate",
+    "check",
     "compare",
     "corrupt_folder",
     "corruptions",
@@ -56,6 +58,7 @@ _HOMES = {
     "Prediction": "evaluation.prediction",
     "adapt": "study.shipping.adapt",
     "calibrate": "study.shipping.calibrate",
+    "check": "study.check",
     "compare": "study.compare",
     "corrupt_folder": "study.corrupt",
     "demo": "study.demo",

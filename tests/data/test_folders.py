@@ -79,7 +79,7 @@ def test_a_class_may_have_the_name_of_a_split(tmp_path, classes):
         (["train/a/1.png", "test/2.png"], "test: has images but no class folders"),
         (["train/a/1.png", "bus/a/1.png"], "could be a split or a class"),
         (["train/a/1.png", "val/a/1.png", "valid/a/1.png"], "both 'val' and 'valid'"),
-        (["test/a/1.png"], "no train folder"),
+        (["test/a/1.png"], "no train split"),
         (["Cat/1.png", "cat /2.png"], "'Cat' and 'cat '"),
     ],
 )

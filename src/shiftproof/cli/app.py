@@ -1,6 +1,7 @@
 """The commands. Each hands its options to the Python function of the same name."""
 
 import io
+import json
 import sys
 import warnings
 from pathlib import Path
@@ -56,6 +57,8 @@ def compare(
     weight_decay: o.WeightDecay = None,
     flip: o.Flip = None,
     limit: o.Limit = None,
+    hold_out: o.HoldOut = None,
+    skip_bad: o.SkipBad = None,
     alter: o.Alter = None,
     precision: o.Precision = None,
     max_error: o.MaxError = None,
@@ -101,6 +104,8 @@ def train(
     weight_decay: o.WeightDecay = None,
     flip: o.Flip = None,
     limit: o.Limit = None,
+    hold_out: o.HoldOut = None,
+    skip_bad: o.SkipBad = None,
     alter: o.Alter = None,
     precision: o.Precision = None,
     max_error: o.MaxError = None,
@@ -135,6 +140,7 @@ def evaluate(
     size: o.ModelSize = None,
     mean: o.Mean = None,
     std: o.Std = None,
+    skip_bad: o.SkipBad = None,
     alter: o.Alter = None,
     data_root: o.DataRoot = None,
     device: o.Device = None,
@@ -231,6 +237,27 @@ def merge(
     """Average the weights of saved models that were fine-tuned from one network."""
     arguments = _arguments(locals())
     tables.say(f"Model: {shiftproof.merge(**arguments)}")
+
+
+@app.command()
+def check(
+    data: o.Data,
+    test: o.Test = None,
+    shift: o.Shift = None,
+    as_json: o.Json = False,
+    data_root: o.DataRoot = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """List the classes, sizes, unreadable files, duplicates and leaks. Trains nothing."""
+    arguments = _arguments(locals())
+    del arguments["as_json"]
+    found = shiftproof.check(**arguments)
+    if as_json:
+        print(json.dumps(found, indent=1))
+    else:
+        tables.show_check(found)
+    if found["errors"]:
+        raise InputError(" ".join(found["errors"]))
 
 
 @app.command()

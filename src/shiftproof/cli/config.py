@@ -14,13 +14,13 @@ _KEYS_BY_KIND: dict[str, tuple[tuple[type, ...], str]] = {
         (int, float),
         "lr weight_decay max_clean_loss max_cost max_error coverage set_coverage",
     ),
-    "true or false": ((bool,), "pretrained flip controls sharpness adapt"),
+    "true or false": ((bool,), "pretrained flip controls sharpness adapt skip_bad"),
     "text in quotes": (
         (str,),
         "method model alter device precision test corruptions goal data_root anomaly_score",
     ),
     "text or a list of texts": ((str, list), "methods"),
-    "a list of texts": ((list,), "prompt restrict"),
+    "a list of texts": ((list,), "prompt restrict hold_out"),
     'a table of name = "data"': ((dict,), "shift unlabelled anomaly"),
 }
 _KINDS = {

@@ -32,8 +32,8 @@ Data = Annotated[
     str,
     typer.Argument(
         metavar="DATA",
-        help="A folder of class folders (or of train, val and test), an .npz with x and y, or "
-        "a name such as cifar10 or fashion-mnist.",
+        help="A folder of class folders (or of train, val and test), a CSV of paths and "
+        "labels, an .npz with x and y, or a name such as cifar10.",
     ),
 ]
 StudyOut = Annotated[Path, _option(_MAIN, "DIR", "The folder for the study.", "--out")]
@@ -47,6 +47,11 @@ Scale = Annotated[
 ]
 DataRoot = Annotated[Path | None, _option(_MAIN, "DIR", "Where data sets given by name are kept.")]
 Config = Annotated[Path | None, _option(_MAIN, "FILE.toml", "Options from a file; typed ones win.")]
+Json = Annotated[bool, _option(_MAIN, None, "Print JSON.", "--json")]
+SkipBad = Annotated[bool | None, _option(_MAIN, None, "Leave out images that cannot be read.")]
+HoldOut = Annotated[
+    list[str] | None, _option(_TRAINING, "GROUP", "Make this group a shifted set. Repeats.")
+]
 Quiet = Annotated[bool, _option(_MAIN, None, "Show no progress.", "--quiet")]
 Methods = Annotated[
     str | None,

@@ -24,6 +24,12 @@ _METRIC_NAMES = {
     "adapted_accuracy": "adapted %",
     "abstention_rate": "abstains %",
 }
+_COPIES = {
+    "duplicates": "Images with copies in one set",
+    "conflicts": "Images under two labels",
+    "leaks": "Images in two sets",
+}
+_MOST_LINES = 20
 
 
 def say(text: str) -> None:
@@ -63,6 +69,26 @@ def show_results(results: Mapping[str, Any], folder: Path) -> None:
     say(f"Report: {folder / 'report.html'}")
     if (pace := results.get("pace")) and pace["wrong_labels"]:
         say(f"Labels: {folder / pace['file']} lists {pace['wrong_labels']:,} that may be wrong")
+
+
+def show_check(found: Mapping[str, Any]) -> None:
+    sets = found["sets"].values()
+    classes = dict.fromkeys(name for own in sets for name in own["classes"])
+    rows = [[name, *(f"{own['classes'].get(name, 0):,}" for own in sets)] for name in classes]
+    rows += [[f"({key})", *(f"{own[key]:,}" for own in sets)] for key in ("images", "grey")]
+    for side in ("width", "height"):
+        ranges = (own[side] or {} for own in sets)
+        rows.append(
+            [f"({side}: least, median, most)", *(", ".join(map(str, r.values())) for r in ranges)]
+        )
+    _show_table(["class", *found["sets"]], rows)
+    lists = {"Unreadable": [fault for own in sets for fault in own["unreadable"]]}
+    for key, title in _COPIES.items():
+        lists[title] = [" = ".join(f"{c['name']} ({c['set']})" for c in own) for own in found[key]]
+    for title, lines in lists.items():
+        say(f"{title}: {len(lines):,}")
+        for line in lines[:_MOST_LINES] + ["… --json lists all"] * (len(lines) > _MOST_LINES):
+            say(f"  {line}")
 
 
 def show_methods(methods: Sequence[Mapping[str, Any]]) -> None:

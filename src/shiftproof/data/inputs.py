@@ -15,6 +15,7 @@ from torch import Tensor
 from shiftproof.core.errors import InputError
 from shiftproof.data.appearance import as_viewed
 from shiftproof.data.decoding import UnreadableImageError, decode
+from shiftproof.data.readers import table
 from shiftproof.data.readers.arrays import array_pictures
 from shiftproof.data.readers.npz import list_npz
 from shiftproof.data.readers.walking import walk
@@ -71,6 +72,9 @@ def _on_disk(path: Path) -> Iterable[Item]:
         rows = range(len(listing.names))
         return (Item(f"{listing.origin}[{i}]", partial(listing.pictures.load, i)) for i in rows)
     files = [path]
+    if path.suffix.lower() in table.SUFFIXES and path.is_file():
+        parts = table.table_parts(path, labelled=False).values()
+        files = [path.parent / name for part in parts for name in part().names]
     if path.is_dir():
         tree = walk(path)
         if not (files := tree.all_files() + tree.all_unsupported()):

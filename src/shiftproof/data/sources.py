@@ -19,6 +19,7 @@ from shiftproof.data.decoding import UnreadableImageError, decoding_threads
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.memory import allocate_images
+from shiftproof.data.readers import table
 from shiftproof.data.readers.datasets import list_dataset
 from shiftproof.data.readers.folders import folder_parts
 from shiftproof.data.readers.listing import Listing, NoLabelsError, Parts, Shape
@@ -29,11 +30,14 @@ from shiftproof.data.units import find_units
 from shiftproof.data.wording import a_few, counted
 
 Data = str | os.PathLike[str] | Dataset[Any]
+Faults = dict[int, str]
+"""Why each unreadable image is so, by its position."""
 
 _KINDS = (
-    "Give a folder of class folders, an .npz file with x and y, or one of the names "
-    f"{', '.join(NAMES)}."
+    "Give a folder of class folders, a CSV file of paths and labels, an .npz file with x and y, "
+    f"or one of the names {', '.join(NAMES)}."
 )
+_SKIPPING = "In train, compare and evaluate, --skip-bad goes on without them."
 _CHUNK = 16
 # 12-bit values in a 16-bit file come out at 16 or below.
 _NEARLY_BLACK = 20
@@ -74,13 +78,13 @@ class Source:
             yield name, None if self._labels is None else self.classes[self._labels.codes[index]]
 
     def check_readable(self) -> None:
-        if faults := self._visit(self.picture):
+        if faults := self.visit(self.picture):
             raise self._unreadable(faults)
 
     def typical_shape(self) -> tuple[int, int, int]:
         """(channels, median height, median width), with 1 channel only if every image is grey."""
         shapes: list[Shape] = []
-        faults = self._visit(lambda index: shapes.append(self._listing.pictures.shape(index)))
+        faults = self.visit(lambda index: shapes.append(self._listing.pictures.shape(index)))
         if not shapes:  # Otherwise `read` names them, together with those that fail later.
             raise self._unreadable(faults)
         channels, heights, widths = zip(*shapes, strict=True)
@@ -110,6 +114,8 @@ class Source:
         geometry: Geometry,
         classes: Sequence[str] | None = None,
         advance: Callable[[int], None] | None = None,
+        *,
+        skip_bad: bool = False,
     ) -> ImageSet:
         """Decode every image.
 
@@ -118,14 +124,17 @@ class Source:
             classes: A model's classes, which the labels are matched to by name. By default,
                 the set's own.
             advance: Called, in this thread, with each further number of images that are done.
+            skip_bad: Leave out the images that cannot be read, with a warning.
         """
         classes = self.classes if classes is None else tuple(classes)
         self.check_classes(classes)
-        images = self._decode(geometry, advance)
+        images, faults = self._decode(geometry, advance)
+        if faults and (not skip_bad or len(faults) == len(self)):
+            raise self._unreadable(faults)
         groups, units = self._listing.groups, self._listing.units
         own = set(map(match_key, self.classes))
         allowed = torch.tensor([match_key(name) in own for name in classes], dtype=torch.bool)
-        return ImageSet(
+        read = ImageSet(
             images=images,
             labels=self._labels_among(classes),
             classes=classes,
@@ -135,6 +144,16 @@ class Source:
             group_names=() if groups is None else groups.names,
             allowed=allowed if self._is_restricted and own else None,
         )
+        if faults:
+            count, names = counted(len(faults), "image"), a_few([read.names[i] for i in faults])
+            warn(f"{self.origin}: left out {count} that cannot be read: {names}.")
+            read = read.subset([index for index in range(len(self)) if index not in faults])
+        if read.images.flatten(1).amax(dim=1).double().mean() <= _NEARLY_BLACK:
+            warn(
+                f"{self.origin}: the images are nearly black. If they use only a part of their "
+                "range, such as 12 bits of 16, scale them all by one factor to fill it."
+            )
+        return read
 
     def _labels_among(self, classes: Sequence[str]) -> torch.Tensor | None:
         if self._labels is None:
@@ -143,50 +162,46 @@ class Source:
         positions = np.array([position[match_key(name)] for name in self.classes], np.int64)
         return torch.from_numpy(positions[self._labels.codes])
 
-    def _decode(self, geometry: Geometry, advance: Callable[[int], None] | None) -> torch.Tensor:
+    def _decode(
+        self, geometry: Geometry, advance: Callable[[int], None] | None
+    ) -> tuple[torch.Tensor, Faults]:
         images = allocate_images(len(self), geometry, self.origin)
 
         def fill(index: int) -> None:
             images[index] = geometry.fit(self._listing.pictures.load(index))
 
         with global_seed(0):  # A Dataset's random transforms then give the same pixels each time.
-            faults = self._visit(fill, advance)
-        if faults:
-            raise self._unreadable(faults)
-        if images.max(axis=(1, 2, 3)).mean() <= _NEARLY_BLACK:
-            warn(
-                f"{self.origin}: the images are nearly black. If they use only a part of their "
-                "range, such as 12 bits of 16, scale them all by one factor to fill it."
-            )
-        return torch.from_numpy(images)
+            faults = self.visit(fill, advance)
+        images[list(faults)] = 0
+        return torch.from_numpy(images), faults
 
-    def _visit(
+    def visit(
         self, action: Callable[[int], object], advance: Callable[[int], None] | None = None
-    ) -> list[str]:
-        """Do `action` for every image, and return the messages of those that are unreadable."""
+    ) -> Faults:
+        """Do `action` for every image, and return those that are unreadable."""
 
-        def visit(chunk: range) -> list[str]:
-            faults = []
+        def visit(chunk: range) -> Faults:
+            faults = {}
             for index in chunk:
                 try:
                     action(index)
                 except UnreadableImageError as error:
-                    faults.append(str(error))
+                    faults[index] = str(error)
             return faults
 
         chunks = [range(len(self))[start : start + _CHUNK] for start in range(0, len(self), _CHUNK)]
-        faults: list[str] = []
+        faults: Faults = {}
         with decoding_threads() as pool:
             results = (pool.map if self._listing.pictures.threaded else map)(visit, chunks)
             for chunk, found in zip(chunks, results, strict=True):
-                faults += found
+                faults |= found
                 if advance is not None:
                     advance(len(chunk))
         return faults
 
-    def _unreadable(self, faults: list[str]) -> InputError:
+    def _unreadable(self, faults: Faults) -> InputError:
         heading = f"{self.origin}: {counted(len(faults), 'image')} cannot be read."
-        return InputError("\n  ".join([heading, *faults]))
+        return InputError("\n  ".join([heading, *faults.values(), _SKIPPING]))
 
 
 def open_data(data: Data, *, root: Path | None = None, labelled: bool = True) -> dict[str, Source]:
@@ -200,8 +215,8 @@ def open_data(data: Data, *, root: Path | None = None, labelled: bool = True) ->
     parts = _parts(data, root, labelled)
     if "train" not in parts:
         raise InputError(
-            f"{data}: has a {' and a '.join(parts)} folder, but no train folder with images. "
-            "Add one, or give the path of the folder to train on."
+            f"{data}: has a {' and a '.join(parts)} split, but no train split with images. "
+            "Add one, or give the path of the images to train on."
         )
     listings = {
         split: parts[split]() for split in ("train", "validation", "test") if split in parts
@@ -259,6 +274,8 @@ def _parts(data: Data, root: Path | None, labelled: bool) -> Parts:
         raise InputError(f"{text}: there is no such file or folder{hint}. {_KINDS}")
     if path.is_dir():
         return folder_parts(path, labelled)
+    if path.suffix.lower() in table.SUFFIXES:
+        return table.table_parts(path, labelled)
     if path.suffix.lower() == ".npz":
         return {"train": partial(list_npz, path, labelled)}
     raise InputError(f"{text}: this kind of file is not read. {_KINDS}")

@@ -54,6 +54,7 @@ def evaluate(
     corruptions: StrPath = "quick",
     corrupted_images: int | None = None,
     adapt: bool = False,
+    skip_bad: bool = False,
     alter: str | None = None,
     sharpness: bool = False,
     train: Data | None = None,
@@ -107,7 +108,7 @@ def evaluate(
         if train is not None:
             sources[_TRAINING] = open_data(train, root=root)["train"]
             sources[_TRAINING].check_classes(names)
-        images = read_sets(sources, geometry, names, display)
+        images = read_sets(sources, geometry, names, display, skip_bad)
         training = images.pop(_TRAINING, None)
         warn_if_seen(opened.name, classifier.seen, images)
         if opened.warning:
@@ -122,7 +123,12 @@ def evaluate(
         raise InputError("--sharpness needs a PyTorch model and labelled images. Drop it.")
     described = opened.provenance
     method, seed = str(described.get("method", "model")), int(described.get("seed", 0))
-    extras = {"alter": alter, "sharpness": sharpness or None, "train": train}
+    extras = {
+        "skip_bad": skip_bad or None,
+        "alter": alter,
+        "sharpness": sharpness or None,
+        "train": train,
+    }
     new = manifest.new_manifest(
         kind="evaluation",
         command=[

@@ -34,6 +34,8 @@ class Facts:
             )
         listed = _listed(os.fspath(given)) if isinstance(given, str | os.PathLike) else given
         names = tuple(tidy(str(name)) for name in listed)
+        if len(names) < 2:
+            raise InputError(f"{model} needs at least two class names. Give them to --classes.")
         require_distinct(names, "--classes")
         return names
 

@@ -101,12 +101,16 @@ def open_official(options: SetOptions, classes: Sequence[str]) -> CorruptedFiles
 
 
 def read_sets(
-    sources: Mapping[str, Source], geometry: Geometry, classes: Sequence[str], progress: Progress
+    sources: Mapping[str, Source],
+    geometry: Geometry,
+    classes: Sequence[str],
+    progress: Progress,
+    skip_bad: bool = False,
 ) -> dict[str, ImageSet]:
     images = {}
     for name, source in sources.items():
         with progress.task(f"Reading {source.origin}", len(source)) as advance:
-            images[name] = source.read(geometry, classes, advance)
+            images[name] = source.read(geometry, classes, advance, skip_bad=skip_bad)
     return images
 
 

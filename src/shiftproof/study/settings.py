@@ -34,6 +34,8 @@ class TrainingOptions:
     weight_decay: float | None = None
     flip: bool | None = None
     limit: int | None = None
+    hold_out: Sequence[str] = ()
+    skip_bad: bool = False
     alter: str | None = None
     device: str | None = None
     precision: str | None = None
@@ -43,6 +45,11 @@ class TrainingOptions:
         for name, least in (("size", 8), ("epochs", 1), ("batch_size", 2), ("limit", 2)):
             check_whole(name, getattr(self, name), least)
         parse_alteration(self.alter)
+        if not (
+            isinstance(self.hold_out, list | tuple)
+            and all(isinstance(g, str) for g in self.hold_out)
+        ):
+            raise InputError(f"hold_out must be a list of group names, got {self.hold_out!r}.")
         if self.prompt is not None:
             check_prompts(self.prompt)
         if self.lr is not None and not (isinstance(self.lr, Real) and 0 < self.lr < math.inf):

@@ -11,6 +11,7 @@ from torch import nn
 from shiftproof.core.errors import InputError
 from shiftproof.data.alterations import parse_alteration
 from shiftproof.data.batches import Examples
+from shiftproof.data.holding_out import hold_out, require_every_class
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.sources import Source
 from shiftproof.data.splits import Splits, warn_if_seen
@@ -26,7 +27,7 @@ from shiftproof.study.sets import read_sets
 from shiftproof.study.settings import TrainingOptions
 from shiftproof.study.shared_work import Store
 from shiftproof.study.splitting import Folds, split
-from shiftproof.study.verdict.goals import TEST
+from shiftproof.study.verdict.goals import SHIFT, TEST
 from shiftproof.training.hardware import Hardware
 from shiftproof.training.recipe import Recipe
 
@@ -178,7 +179,14 @@ def prepare(
         raise InputError("--folds tests on the training images, and here is a test set. Drop one.")
     network = blueprint.checked_network()
 
-    images = read_sets(sources, geometry, source.classes, progress)
+    images = read_sets(sources, geometry, source.classes, progress, options.skip_bad)
+    require_every_class(images["train"], "--skip-bad")
+    for group in options.hold_out:
+        if SHIFT + group in images:
+            raise InputError(f"--hold-out {group}: another shifted set has that name. Rename it.")
+        own_splits = {name: part for name, part in images.items() if "/" not in name}
+        kept, images[SHIFT + group] = hold_out(own_splits, group)
+        images = kept | {name: part for name, part in images.items() if name not in own_splits}
     splits, measured, dealt = split(
         images, options.limit, alteration, hold_out_test=reported is not None, folds=folds
     )

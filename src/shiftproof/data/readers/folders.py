@@ -14,7 +14,7 @@ from shiftproof.data.readers.listing import Column, Listing, NoLabelsError, Part
 from shiftproof.data.readers.walking import Tree, walk
 from shiftproof.data.wording import a_few, counted, printable
 
-_SPLITS = {
+SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
@@ -42,8 +42,8 @@ def folder_parts(folder: Path, labelled: bool) -> Parts:
 def _find_splits(tree: Tree, labelled: bool) -> dict[str, Tree]:
     """Nothing where the subfolders are classes, which may well be "bus", "car" and "train"."""
     filled = [folder for folder in tree.folders if folder.has_images()]
-    named = [folder for folder in filled if match_key(folder.path.name) in _SPLITS]
-    others = [folder.path.name for folder in filled if match_key(folder.path.name) not in _SPLITS]
+    named = [folder for folder in filled if match_key(folder.path.name) in SPLITS]
+    others = [folder.path.name for folder in filled if match_key(folder.path.name) not in SPLITS]
     if not named or (len(named) == 1 and not _holds_classes(named[0])):
         return {}
     if not labelled and (others or tree.files):
@@ -56,7 +56,7 @@ def _find_splits(tree: Tree, labelled: bool) -> dict[str, Tree]:
         )
     splits: dict[str, Tree] = {}
     for folder in named:
-        split = _SPLITS[match_key(folder.path.name)]
+        split = SPLITS[match_key(folder.path.name)]
         if splits.setdefault(split, folder) is not folder:
             raise InputError(
                 f"{tree.path}: both {splits[split].path.name!r} and {folder.path.name!r} are the "

@@ -84,10 +84,10 @@ def test_an_existing_path_wins_over_a_name(tmp_path):
 
 @pytest.mark.parametrize(
     ("data", "message"),
-    [("cifra10", "did you mean 'cifar10'"), ("", "is empty"), ("a.csv", r"not read.*\.npz")],
+    [("cifra10", "did you mean 'cifar10'"), ("", "is empty"), ("a.xlsx", r"not read.*\.npz")],
 )
 def test_other_paths_get_a_message(tmp_path, data, message):
-    (tmp_path / "a.csv").touch()
+    (tmp_path / "a.xlsx").touch()
     with pytest.raises(InputError, match=message):
         open_data(data)
 

@@ -119,6 +119,7 @@ def test_worst_group_accuracy_is_that_of_the_saved_predictions(study):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*was trained or tuned on")
 def test_evaluate_measures_sharpness_on_the_images_that_it_is_given(study, data, tmp_path):
     out, results = study
     run = results["runs"][0]

@@ -36,8 +36,13 @@ def _panel(results: Results, method: Method, notes: Sequence[Record]) -> dict[st
     shifted = [note["sets"][name] for name in _shifted(names) for note in notes]
     groups = {key: fmean(one["groups"][key] for one in shifted) for key in shifted[0]["groups"]}
     by_set = [[row for note in notes for row in note["sets"][name]["rescued"]] for name in names]
-    # A picture from each set in turn, the test set last.
-    rescued = [rows[turn] for turn in range(_SHOWN) for rows in by_set[::-1] if turn < len(rows)]
+    # A picture from each set in turn, each starting further in: sets are often sorted by class.
+    rescued = [
+        rows[(turn + 2 * place) % len(rows)]
+        for turn in range(_SHOWN)
+        for place, rows in enumerate(by_set[::-1])
+        if rows
+    ]
     once_each = list({row["picture"]: row for row in rescued}.values())[:_SHOWN]
     runs = len(notes) if results.is_folded(_shifted(names)[0]) else 1
     return {
@@ -70,8 +75,7 @@ def _chart(panels: Sequence[Record]) -> Markup | None:
         axes.plot(*outputs, color=look["color"], linestyle=":", linewidth=1.2)
         axes.plot(*weights, markersize=4, **look)
         axes.plot(*weights[:, panel["alphas"].index(panel["alpha"])], markersize=10, **look)
-        ends = {0: "start"} if panel is panels[0] else {}
-        for index, text in (ends | {-1: "fine-tuned"}).items():
+        for index, text in ((0, "start"), (-1, "fine-tuned")) if panel is panels[0] else ():
             place = tuple(weights[:, index])
             axes.annotate(text, place, xytext=(0, -14), textcoords="offset points", ha="center")
     axes.set(xlabel="Accuracy on test images (%)", ylabel="Accuracy under shift (%)")

@@ -93,7 +93,7 @@ def test_every_image_is_tested_once_by_a_model_that_never_saw_it(tmp_path, monke
     monkeypatch.setattr(schedule, "train_run", watching)
     monkeypatch.setattr("shiftproof.study.sets.MAIN", ("fog",))
     out = tmp_path / "study"
-    options = OPTIONS | {"methods": "erm,ensemble:members=2", "corrupted_images": 5}
+    options = OPTIONS | {"methods": "erm,ensemble:members=2", "corrupted_images": 12}
     results = shiftproof.compare(tmp_path / "few.npz", out=out, **options)
 
     truth = json.loads((out / "sets/test.json").read_text())
@@ -110,6 +110,9 @@ def test_every_image_is_tested_once_by_a_model_that_never_saw_it(tmp_path, monke
         wrong = {mistake["index"] for mistake in run["sets"]["test"]["mistakes"]}
         assert wrong <= set(rows[predicted != y[rows]])
     assert results["verdict"]["methods"][0]["clean_accuracy"] == pytest.approx(np.mean(right))
+
+    corrupted = results["methods"][0]["sets"]["corrupted"]["accuracy"]["mean"]
+    assert corrupted == pytest.approx(results["verdict"]["methods"][0]["score"])
 
     final = seen["final"]
     assert sorted([*final.train.names, *final.calibration.names]) == sorted(truth["names"])

@@ -223,3 +223,21 @@ def test_a_merge_without_images_says_what_it_lacks(kinds, tmp_path):
         merged = shiftproof.merge(parents, out=tmp_path, build=toys.tiny_cnn)
     least = [shiftproof.load(m, toys.tiny_cnn).thresholds.confidence for m in (*parents, merged)]
     assert least[2] == pytest.approx(np.mean(least[:2]))
+
+
+def test_the_commands_hand_their_options_on(root, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, held = root / "model", root / "held.npz"
+    for words in (
+        ("corrupt", root / "photos", "--names", "fog,snow", "--severities", "2", "--size", "12"),
+        ("adapt", model, tmp_path / "corrupt"),
+        ("calibrate", model, held, "--coverage", "0.7", "--set-coverage", "0.95"),
+        ("merge", model, "adapt", "--alpha", "0.25", "--calibrate", held),
+    ):
+        assert run(monkeypatch, *words, "--out", words[0]) == 0
+    assert Image.open("corrupt/snow/2/red/2.png").size == (12, 12)
+    promises = shiftproof.load("calibrate").thresholds.promises
+    assert promises == {"coverage": 0.7, "set_coverage": 0.95}
+    parents = json.loads((tmp_path / "merge/model.json").read_text())["parents"]
+    assert [parent["share"] for parent in parents] == [0.75, 0.25]
+    assert run(monkeypatch, "export", model, "--out", "model.pt2") == 0

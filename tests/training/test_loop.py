@@ -132,3 +132,10 @@ def test_a_short_run_ends_with_its_datas_batch_norm_statistics():
     (trained,), _ = train(network, recipe=replace(RECIPE, epochs=1))
     expected = (toys.examples().images / 255).mean(dim=(0, 2, 3))
     torch.testing.assert_close(trained[0].running_mean, expected)
+
+
+def test_kept_statistics_stay_while_the_weights_learn():
+    network = toys.tiny_cnn()
+    (trained,), _ = train(network, recipe=replace(RECIPE, keeps_statistics=True))
+    assert torch.equal(trained[1].running_mean, network[1].running_mean)
+    assert not torch.equal(trained[1].weight, network[1].weight)

@@ -109,6 +109,8 @@ def choose_recipe(
         shift=round(side / 16),
         # Grey images are often digits, letters or X-rays, whose mirror image means something else.
         flip=colour if options.flip is None else options.flip,
+        # Those of a few small batches are not the ones that the first head was fitted under.
+        keeps_statistics=pretrained and has_batch_norm and images < FEW_IMAGES,
     )
 
 

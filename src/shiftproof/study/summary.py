@@ -47,7 +47,10 @@ def _of_set(found: Sequence[Record], is_folded: bool) -> dict[str, Any]:
     if all("adapted" in one for one in found):
         columns["adapted_accuracy"] = [one["adapted"]["accuracy"] for one in found]
     columns["abstention_rate"] = [(one["abstention"] or {}).get("rate") for one in found]
-    return {key: spread(values) for key, values in columns.items()}
+    figures = {key: spread(values) for key, values in columns.items()}
+    for key in ("accuracy", "nll") if is_folded else ():  # Folds may differ in size.
+        figures[key]["mean"] = statistics.fmean(columns[key], [one["n"] for one in found])
+    return figures
 
 
 def _worst_group(found: Sequence[Record]) -> float:

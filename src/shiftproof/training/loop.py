@@ -60,6 +60,8 @@ def fit(
     for epoch in range(recipe.epochs):
         started = time.perf_counter()
         members.train()
+        for layer in trainer.momenta if recipe.keeps_statistics else ():
+            layer.eval()
         loss_sum = torch.zeros((), device=hardware.device)
         batches = examples.batches(recipe.batch_size, seed, epoch, hardware.device)
         for index, batch in enumerate(batches, start=epoch * steps_per_epoch):

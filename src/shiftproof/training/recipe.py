@@ -28,6 +28,7 @@ class Recipe:
         weight_decay: Applies to weight matrices and kernels, not to biases and norms.
         shift: Images move by up to this many pixels on each axis.
         flip: Whether half of the images are mirrored.
+        keeps_statistics: Batch norm uses its running statistics, and leaves them as they are.
     """
 
     optimizer: Literal["sgd", "adamw"]
@@ -39,6 +40,7 @@ class Recipe:
     flip: bool
     schedule: str = "triangle"
     nesterov: bool = True
+    keeps_statistics: bool = False
 
     def build_optimizer(
         self,

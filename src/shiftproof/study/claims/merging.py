@@ -43,7 +43,8 @@ _BANG = Claim(
     statement="Under shift, BANG beats WiSE-FT, which beats both its parents, and FalseFalseTrue "
     "explains much of the gain.",
     small=Studies(
-        [_pacs("dinov2", "hf:facebook/dinov2-small"), _pacs("resnet18", "resnet18.a1_in1k")], "1 h"
+        [_pacs("dinov2", "hf:facebook/dinov2-small"), _pacs("resnet18", "resnet18.a1_in1k")],
+        "45 min",
     ),
     paper=Studies(
         [

@@ -204,3 +204,13 @@ def test_half_of_alexnets_errors_is_an_mce_of_50_on_imagenet_c_alone():
     cells = {name: {s: {"accuracy": 1 - e / 2} for s in "12345"} for name, e in errors.items()}
     assert mean_error(cells, is_imagenet_c=True)["mce"] == pytest.approx(0.5)
     assert mean_error(cells, is_imagenet_c=False)["mce"] is None
+
+
+def test_a_tables_paths_never_lead_a_copy_out_of_its_folder(tmp_path):
+    photos = toys.write_folders(tmp_path / "photos", 3)
+    table, before = photos / "list.csv", toys.snapshot(photos / "blue")
+    table.write_text(f"path\n{photos / 'blue/0.png'}\n../photos/red/2.png\n")
+    options = {"names": "fog", "severities": [5], "progress": False}
+    copies = shiftproof.corrupt_folder(table, out=tmp_path / "copies", **options)
+    assert toys.snapshot(photos / "blue") == before
+    assert len(list((copies / "fog/5").rglob("*.png"))) == 2

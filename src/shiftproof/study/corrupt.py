@@ -57,7 +57,7 @@ def corrupt_folder(
         for start, batch in _batches(source, size):
             for name, severity in cells:
                 copies = corrupt(batch, name, severity, seed, start=start)
-                for target, image in zip(targets[start:], copies, strict=False):
+                for target, image in zip(targets[start : start + len(batch)], copies, strict=True):
                     content = io.BytesIO()
                     to_pil_image(image).save(content, "PNG", compress_level=1)
                     path = folder / name / str(severity) / target
@@ -85,8 +85,9 @@ def _file_names(source: Source) -> list[PurePosixPath]:
     for index, (name, label) in enumerate(source.named_labels()):
         own = PurePosixPath(name)
         stem = str(index) if name.endswith("]") else own.stem
-        # A class name from an array may be anything, and must stay one folder inside `out`.
-        parent = own.parent if label is None else re.sub(r"[/\\\0]|^\.", "_", label) or "_"
+        # A class name or a table's path may be anything, and must stay inside `out`.
+        folders = own.parent.parts if label is None else (label,)
+        parent = PurePosixPath(*(re.sub(r"[/\\\0]|^\.|:$", "_", part) or "_" for part in folders))
         while f"{parent}/{stem}".casefold() in taken:
             stem += f"-{index}"
         taken.add(f"{parent}/{stem}".casefold())

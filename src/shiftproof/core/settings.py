@@ -43,6 +43,11 @@ def parse_settings(
     return settings
 
 
+def flag(name: str) -> str:
+    """An argument's name on the command line."""
+    return "--" + name.replace("_", "-")
+
+
 def choose(text: str, choices: Sequence[str], setting: str) -> str:
     if text not in choices:
         raise InputError(

@@ -10,7 +10,13 @@ from torch import Tensor
 from shiftproof import metrics
 from shiftproof.evaluation.thresholds import right_above
 from shiftproof.metrics.corruption import ALEXNET
-from shiftproof.models.abstention import SCORES, Assessment, Thresholds, anomaly_scores
+from shiftproof.models.abstention import (
+    FROM_FEATURES,
+    SCORES,
+    Assessment,
+    Thresholds,
+    anomaly_scores,
+)
 from shiftproof.models.classifier import pool
 
 Outputs = Mapping[str, Tensor]
@@ -85,7 +91,7 @@ class Auditor:
         assert self.test is not None
         both, by_score = (self.test[0], outputs), {}
         for kind in (*SCORES, "spread"):
-            is_saved = kind in ("knn", "mahalanobis", "spread")
+            is_saved = kind in (*FROM_FEATURES, "spread")
             if (is_saved and not all(kind in own for own in both)) or (
                 kind == "epistemic" and len(outputs["logits"]) == 1
             ):

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from shiftproof.core.errors import InputError
-from shiftproof.core.settings import choose
+from shiftproof.core.settings import choose, flag
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.units import one_of_each
 from shiftproof.metrics.inputs import as_rate
@@ -43,7 +43,7 @@ class Target:
     def __post_init__(self) -> None:
         for name in ("max_error", "coverage", "set_coverage"):
             if getattr(self, name) is not None:
-                as_rate(getattr(self, name), _flag(name))
+                as_rate(getattr(self, name), flag(name))
         if self.max_error and self.coverage:
             raise InputError("--max-error and --coverage each fix the other. Give one of the two.")
         if self.anomaly_score is not None:
@@ -64,7 +64,7 @@ class Target:
                 least = next(n for n in range(answers, 2 * answers + 9) if n - _tail(n) >= answers)
             if images < least:
                 raise InputError(
-                    f"{_flag(name)} {rate:g} takes at least {least:,} calibration images, and here "
+                    f"{flag(name)} {rate:g} takes at least {least:,} calibration images, and here "
                     f"are {images:,}. Ask for less, or give more labelled images to "
                     "`shiftproof calibrate`. For --max-error, the images of one unit count as one."
                 )
@@ -132,7 +132,3 @@ def _out_of_reach(confidence: Tensor, correct: Tensor, wanted: float) -> str:
         f"--max-error {wanted:g} cannot be promised: this model errs too often for its "
         f"calibration images to show it{f', though they do show {best:g}' if best else ''}"
     )
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

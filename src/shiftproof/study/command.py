@@ -3,7 +3,8 @@
 import os
 from collections.abc import Mapping
 
-from shiftproof.study.settings import SetOptions, TrainingOptions, flag
+from shiftproof.core.settings import flag
+from shiftproof.study.settings import SetOptions, TrainingOptions
 from shiftproof.study.setup import Setup
 
 

@@ -138,7 +138,7 @@ def _from_onnx(path: Path, facts: Facts) -> Opened:
         with files.expecting_our_format(path):
             carried = json.loads(network.metadata[METADATA])
             geometry, classes = Geometry(**carried["preprocessing"]), carried["classes"]
-        known = Preprocessing(geometry, (0.0,) * geometry.channels, (1.0,) * geometry.channels)
+        known = _normalising_inside(geometry)
     preprocessing = facts.preprocessing(str(path), known, network.shape)
     architecture = Architecture("onnx", path.name)
     opened = _opened(AsLogits(network), architecture, preprocessing, facts, classes)
@@ -151,7 +151,7 @@ def _from_module(module: nn.Module, facts: Facts, channels: int) -> Opened:
     known, classes = None, getattr(module, "classes", None)
     if isinstance(module, Classifier):
         geometry = module.preprocessing.geometry
-        known = Preprocessing(geometry, (0.0,) * geometry.channels, (1.0,) * geometry.channels)
+        known = _normalising_inside(geometry)
     elif config := getattr(module, "pretrained_cfg", None):
         known = timm_preprocessing(config)
         if getattr(module, "num_classes", None) == config.get("num_classes"):
@@ -188,6 +188,10 @@ def _opened(
         )
     provenance = {"method": "model", "summary": "It was trained elsewhere.", "pretrained": True}
     return Opened(model, name, provenance)
+
+
+def _normalising_inside(geometry: Geometry) -> Preprocessing:
+    return Preprocessing(geometry, (0.0,) * geometry.channels, (1.0,) * geometry.channels)
 
 
 def _no_head(name: str) -> InputError:

@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from pathlib import Path
 
 from shiftproof.core.errors import InputError, did_you_mean
+from shiftproof.core.settings import flag
 from shiftproof.data.alterations import parse_alteration
 from shiftproof.data.sources import Data
 from shiftproof.evaluation.thresholds import Target
@@ -120,8 +121,3 @@ def check_whole(name: str, value: object, least: int) -> None:
         return
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise InputError(f"{flag(name)} must be a whole number from {least} up, got {value!r}.")
-
-
-def flag(name: str) -> str:
-    """An argument's name on the command line."""
-    return "--" + name.replace("_", "-")

@@ -14,7 +14,7 @@ from shiftproof.study.attempt import Attempt
 from shiftproof.study.progress import Progress
 from shiftproof.study.settings import TrainingOptions
 from shiftproof.study.setup import Setup, prepare
-from shiftproof.training.loop import Trainer
+from shiftproof.training.trainer import Trainer
 
 Work = Callable[[], object]
 

@@ -46,7 +46,7 @@ def guard(model: str, root: Path | None, seeds: int) -> None:
     train = setup.splits.train
     clean = open_data("cifar10", root=root)["train"].read(setup.blueprint.geometry, train.classes)
     rows = torch.tensor([int(name.partition("[")[2][:-1]) for name in train.names])
-    assert torch.equal(train.images, clean.images[rows])
+    assert torch.equal(train.images[:], clean.images[rows])
     wrong = train.labels != clean.labels[rows]
     for seed in range(seeds):
         attempt = Attempt(setup, parse_spec("useful"), seed)

@@ -34,7 +34,7 @@ def first_of_each(images: ImageSet, classes: list[str], count: int) -> dict[str,
         chosen.extend(np.flatnonzero(labels == images.classes.index(name))[:share])
     chosen.sort()
     return {
-        "x": images.images.numpy()[chosen, 0],
+        "x": images.images[:].numpy()[chosen, 0],
         "y": np.array([classes.index(images.classes[labels[i]]) for i in chosen], np.uint8),
         "classes": np.array(classes),
     }

@@ -1,5 +1,8 @@
 """Tiny data and networks that learn in a second."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -30,6 +33,14 @@ def write_npz(path, count, seed=0, **options):
     return path
 
 
+def write_grouped(path, count=150):
+    """With two groups, and a few wrong labels for a probe to find."""
+    x, y = coloured(count)
+    y[::25] = 1
+    np.savez(path, x=x, y=y, classes=CLASSES, group=np.arange(count) % 5 < 2)
+    return path
+
+
 def write_folders(root, count, seed=0, classes=CLASSES, keep=(0, 1, 2), **options):
     for index, (image, label) in enumerate(zip(*coloured(count, seed, **options), strict=True)):
         if label in keep:
@@ -47,6 +58,10 @@ def tiny_cnn(classes=3):
         nn.Flatten(),
         nn.Linear(8, classes),
     )
+
+
+def dropout_cnn(classes=3):
+    return tiny_cnn(classes).insert(5, nn.Dropout(0.2))
 
 
 def examples(count=96):
@@ -82,3 +97,14 @@ def snapshot(folder):
     """Every file's content, to show that nothing changed."""
     files = (path for path in folder.rglob("*") if path.is_file() and path.name != LOCK)
     return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+def outcome(study):
+    """All of a study that does not depend on the clock: its files' names, tensors and figures."""
+    files = snapshot(study)
+    runs = json.loads(files[Path("results.json")])["runs"]
+    return (
+        sorted(files),
+        {path: content for path, content in files.items() if path.suffix == ".safetensors"},
+        [{key: x for key, x in run.items() if not key.endswith("seconds")} for run in runs],
+    )

@@ -4,13 +4,14 @@ import torch
 from shiftproof import InputError
 from shiftproof.data.alterations import ALTERATIONS, parse_alteration
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.pixels import Pixels
 
 N = 800
 LABELS = torch.arange(N) % 4
 
 
 def grey_set(labels=LABELS):
-    images = torch.full((N, 3, 24, 24), 102, dtype=torch.uint8)
+    images = Pixels.of(torch.full((N, 3, 24, 24), 102, dtype=torch.uint8))
     return ImageSet(
         images, labels, tuple("abcd"), tuple(map(str, range(N))), torch.arange(N), None, ()
     )
@@ -43,10 +44,12 @@ def test_colour_goes_with_the_class_in_training_and_not_in_the_test():
     ]
     assert test.groups.bincount().tolist() == [100] * 8
     pixels = {"red": [102, 60, 60], "blue": [60, 60, 102]}
-    for image, label, group in zip(train.images, train.labels, train.groups, strict=True):
+    for image, label, group in zip(train.images[:], train.labels, train.groups, strict=True):
         name, tint = train.group_names[group].split(", ")
         assert (name, image[:, 0, 0].tolist()) == ("abcd"[label], pixels[tint])
-    assert colour.of_reported(grey_set(None), "anomaly").images[:, 0, 0, 0].unique().tolist() == [
+    assert colour.of_reported(grey_set(None), "anomaly").images[:][
+        :, 0, 0, 0
+    ].unique().tolist() == [
         60,
         102,
     ]
@@ -55,10 +58,10 @@ def test_colour_goes_with_the_class_in_training_and_not_in_the_test():
 def test_a_pasted_digit_gives_the_class_away_in_training_alone():
     digit = parse_alteration("pasted-digit")
     train, test = digit.of_training(grey_set(), "train"), digit.of_reported(grey_set(), "test")
-    assert torch.equal(train.images, train.images[:4][LABELS])
-    assert len(train.images.unique(dim=0)) == 4
-    assert train.images[:, :, 8:].eq(102).all()
-    assert torch.equal(test.images.ne(train.images).flatten(1).any(dim=1).long(), test.groups)
+    assert torch.equal(train.images[:], train.images[:][:4][LABELS])
+    assert len(train.images[:].unique(dim=0)) == 4
+    assert train.images[:][:, :, 8:].eq(102).all()
+    assert torch.equal(test.images[:].ne(train.images[:]).flatten(1).any(dim=1).long(), test.groups)
     assert test.groups.sum() == 600
 
 

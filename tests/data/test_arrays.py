@@ -45,7 +45,7 @@ def npz(tmp_path):
 )
 def test_every_layout_and_scale_gives_the_same_pixels(npz, x):
     images = open_data(npz(x=x))["train"].read(NATIVE)
-    np.testing.assert_array_equal(images.images, NCHW)
+    np.testing.assert_array_equal(images.images[:], NCHW)
     assert images.names[3] == "set.npz[3]"
 
 
@@ -166,7 +166,8 @@ def test_a_dataset_with_random_transforms_reads_the_same_twice():
         (Pairs(X, [0, 1, None, 0]), r"Pairs\[2\]: has no label"),
         (Pairs(X, [0, 1, "a", 0]), "several kinds"),
         (Pairs(X, classes=["a", "b"]) + Pairs(X, classes=["b", "c"]), "different `.classes`"),
-        (ChainDataset([]), "map-style"),
+        (ChainDataset([]), "is empty"),
+        (Dataset(), "has no length"),
         (X, "is not data"),
     ],
 )

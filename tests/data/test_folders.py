@@ -7,7 +7,6 @@ import pytest
 from PIL import Image
 
 from shiftproof.core.errors import InputError, InputWarning
-from shiftproof.data import memory
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.sources import open_data, open_evaluation_set
 
@@ -42,7 +41,7 @@ def test_many_files_keep_their_order_across_threads(tmp_path):
     for level in range(100, 200):
         Image.new("L", (9, 9), level).save(tmp_path / "a" / f"{level}.png")
     images = open_evaluation_set(tmp_path).read(SMALL)
-    assert images.images[:, 0, 0, 0].tolist() == list(range(100, 200))
+    assert images.images[:][:, 0, 0, 0].tolist() == list(range(100, 200))
 
 
 def test_links_are_followed_and_loops_end(tmp_path):
@@ -146,12 +145,6 @@ def test_a_nearly_black_set_is_warned_of(tmp_path):
     Image.fromarray(np.full((8, 8), 4095, np.uint16)).save(tmp_path / "1.png")
     with pytest.warns(InputWarning, match="nearly black"):
         open_evaluation_set(tmp_path, labelled=False).read(SMALL)
-
-
-def test_a_set_too_large_for_memory_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "total_memory", lambda: 1000)
-    with pytest.raises(InputError, match="--size"):
-        open_evaluation_set(write(tmp_path, "a/1.png")).read(Geometry(3, 64, 64))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")

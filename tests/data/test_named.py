@@ -44,14 +44,14 @@ def test_mnist_has_plain_digits_for_classes(tmp_path):
     images = open_evaluation_set("mnist", root=tmp_path / "root").read(Geometry(1, 28, 28))
     assert images.classes == tuple("0123456789")
     assert images.names[2] == "mnist/test[2]"
-    np.testing.assert_array_equal(images.images[:, 0], PIXELS)
+    np.testing.assert_array_equal(images.images[:][:, 0], PIXELS)
 
 
 def test_a_root_may_hold_the_idx_files_directly(tmp_path):
     write_idx(tmp_path, compress=True)
     images = open_evaluation_set("Fashion_MNIST", root=tmp_path).read(Geometry(1, 28, 28))
     assert images.classes[8] == "Bag"
-    np.testing.assert_array_equal(images.images[:, 0], PIXELS)
+    np.testing.assert_array_equal(images.images[:][:, 0], PIXELS)
 
 
 def test_fashion_files_are_not_taken_for_mnist(tmp_path):

@@ -8,6 +8,7 @@ import torch
 
 from shiftproof.core.errors import InputError, InputWarning
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.pixels import Pixels
 from shiftproof.data.splits import make_splits, stratified_part, warn_of_leaks
 from shiftproof.data.statistics import channel_statistics
 
@@ -20,7 +21,7 @@ def image_set(labels, units=None):
     pixels = torch.arange(count, dtype=torch.int32).view(torch.uint8).reshape(count, 1, 2, 2)
     units = torch.arange(count) if units is None else torch.tensor(units)
     names = tuple(map(str, range(count)))
-    return ImageSet(pixels, torch.tensor(labels), tuple("abcd"), names, units, None, ())
+    return ImageSet(Pixels.of(pixels), torch.tensor(labels), tuple("abcd"), names, units, None, ())
 
 
 def split(images, **options):
@@ -115,15 +116,15 @@ def test_leaks_and_double_labels_are_named():
     with pytest.warns(InputWarning, match="'night' shares 1 image.*'copy' is '1'"):
         warn_of_leaks(train, {"night": replace(images.subset([1, 2]), names=("copy", "other"))})
     with pytest.warns(InputWarning, match=r"two labels: '0' \(a\) is '1' \(b\)"):
-        warn_of_leaks(replace(train, images=images.images[[0, 0]]), {})
+        warn_of_leaks(replace(train, images=images.images.subset([0, 0])), {})
 
 
 def test_the_fingerprint_sees_everything_but_names():
     images = image_set([0, 1])
     changes = [
         {},
-        {"images": images.images.flip(0)},
-        {"images": images.images.reshape(2, 1, 1, 4)},
+        {"images": images.images.subset([1, 0])},
+        {"images": Pixels.of(images.images[:].reshape(2, 1, 1, 4))},
         {"labels": torch.tensor([1, 0])},
         {"labels": None},
         {"classes": tuple("abce")},

@@ -41,7 +41,7 @@ def table(root, content):
 def test_a_table_reads_alike_however_it_was_saved(root, content):
     read = open_data(table(root, content))["train"].read(Geometry(3, 8, 8))
     assert [read.classes[label] for label in read.labels] == ["007", "NA", "1.0", "café"]
-    assert read.images.permute(0, 2, 3, 1).tolist() == toys.coloured(90)[0][:4].tolist()
+    assert read.images[:].permute(0, 2, 3, 1).tolist() == toys.coloured(90)[0][:4].tolist()
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from torch import nn
 from shiftproof import InputError
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.pixels import Pixels
 from shiftproof.evaluation import adaptation
 from shiftproof.evaluation.thresholds import Target, fit_thresholds, right_above
 from shiftproof.models.abstention import Thresholds, anomaly_scores
@@ -113,7 +114,9 @@ def test_adapted_statistics_are_the_images_own_and_no_weight_moves():
 
 def test_no_image_is_reported_by_a_model_that_adapted_on_its_unit(monkeypatch):
     numbers = torch.arange(20, dtype=torch.uint8)
-    images = ImageSet(numbers.view(-1, 1, 1, 1), None, (), (), numbers.long() // 4, None, ())
+    images = ImageSet(
+        Pixels.of(numbers.view(-1, 1, 1, 1)), None, (), (), numbers.long() // 4, None, ()
+    )
     seen = []
 
     def logits(model, pixels):

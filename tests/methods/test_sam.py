@@ -16,9 +16,10 @@ from shiftproof.core.batch import Step
 from shiftproof.methods.anchor import Anchored
 from shiftproof.methods.sam import SAM, sam_backward
 from shiftproof.training.hardware import Hardware
-from shiftproof.training.loop import Seams, Trainer, fit
+from shiftproof.training.loop import fit
 from shiftproof.training.plain import ToNetworkInputs
 from shiftproof.training.recipe import Recipe
+from shiftproof.training.trainer import Seams, Trainer
 
 RECIPE = Recipe(
     optimizer="sgd", epochs=2, batch_size=32, lr=0.1, weight_decay=0.01, shift=0, flip=False
@@ -158,7 +159,7 @@ def test_an_overflow_in_the_first_pass_skips_the_step():
 def test_every_third_step_goes_uphill():
     members, passes = nn.ModuleList([point(1.0, 2.0)]), []
 
-    def backpropagate():
+    def backpropagate(trial=False):
         passes.append(step.index)
         bowl(members[0]).backward()
 

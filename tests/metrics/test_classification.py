@@ -17,7 +17,7 @@ def test_figures_match_scikit_learn(seed):
         reference.balanced_accuracy_score(labels, predicted)
     )
     np.testing.assert_array_equal(
-        confusion_matrix(predicted, labels, 5),
+        confusion_matrix(predicted, labels, 5).to_dense(),
         reference.confusion_matrix(labels, predicted, labels=range(5)),
     )
 

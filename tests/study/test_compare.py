@@ -21,7 +21,7 @@ from shiftproof.corruptions import corrupt
 from shiftproof.methods.base import Method, Parts
 from shiftproof.methods.catalogue import METHODS
 from shiftproof.methods.merging.methods import Merging
-from shiftproof.study import schedule
+from shiftproof.study import workshop
 
 
 def as_tensor(x):
@@ -179,7 +179,7 @@ def test_methods_share_their_start_and_their_order_of_data(data, tmp_path):
 def test_a_stopped_study_goes_on_to_the_same_result(data, tmp_path, monkeypatch):
     options = {"methods": "erm,anchor", "seeds": 2}
     whole = compare(data, tmp_path / "whole", **options)
-    trained, train_run = [], schedule.train_run
+    trained, train_run = [], workshop.train_run
 
     def stop_at_the_third(setup, spec, seed, *rest):
         trained.append((spec.text, seed))
@@ -187,7 +187,7 @@ def test_a_stopped_study_goes_on_to_the_same_result(data, tmp_path, monkeypatch)
             raise KeyboardInterrupt
         return train_run(setup, spec, seed, *rest)
 
-    monkeypatch.setattr(schedule, "train_run", stop_at_the_third)
+    monkeypatch.setattr(workshop, "train_run", stop_at_the_third)
     with pytest.raises(KeyboardInterrupt):
         compare(data, tmp_path / "stopped", **options)
     with pytest.raises(InputError, match="not finished"):

@@ -12,14 +12,15 @@ import shiftproof
 from shiftproof import InputError
 from shiftproof.data.folds import NO_FOLD, with_folds
 from shiftproof.data.image_set import ImageSet
-from shiftproof.study import schedule
+from shiftproof.data.pixels import Pixels
+from shiftproof.study import workshop
 from shiftproof.study.verdict import Criteria, Outcome, Truth, judge
 
 OPTIONS = toys.QUICK | {"model": toys.tiny_cnn, "epochs": 1}
 
 
 def image_set(labels, units):
-    images = torch.zeros(len(labels), 1, 1, 1, dtype=torch.uint8)
+    images = Pixels.of(torch.zeros(len(labels), 1, 1, 1, dtype=torch.uint8))
     names = tuple(map(str, range(len(labels))))
     return ImageSet(
         images, torch.tensor(labels), ("a", "b", "c"), names, torch.tensor(units), None, ()
@@ -84,13 +85,13 @@ def test_every_image_is_tested_once_by_a_model_that_never_saw_it(tmp_path, monke
     x, y = toys.coloured(100)
     y[::9] = 0
     np.savez(tmp_path / "few.npz", x=x, y=y, group=np.arange(100) < 3)
-    seen, train_run = {}, schedule.train_run
+    seen, train_run = {}, workshop.train_run
 
     def watching(setup, spec, seed, *rest, temperature=None):
         seen["final" if temperature else seed] = setup.splits
         return train_run(setup, spec, seed, *rest, temperature=temperature)
 
-    monkeypatch.setattr(schedule, "train_run", watching)
+    monkeypatch.setattr(workshop, "train_run", watching)
     monkeypatch.setattr("shiftproof.study.sets.MAIN", ("fog",))
     out = tmp_path / "study"
     options = OPTIONS | {"methods": "erm,ensemble:members=2", "corrupted_images": 12}
@@ -122,7 +123,7 @@ def test_every_image_is_tested_once_by_a_model_that_never_saw_it(tmp_path, monke
     assert "trained once more, on 90 images" in page
     assert "</h3>100 images" in page
 
-    monkeypatch.setattr(schedule, "train_run", None)
+    monkeypatch.setattr(workshop, "train_run", None)
     assert shiftproof.compare(tmp_path / "few.npz", out=out, **options) == results
 
 

@@ -13,7 +13,7 @@ from shiftproof.data.geometry import Geometry
 from shiftproof.data.readers import named
 from shiftproof.data.sources import open_data
 from shiftproof.methods.spec import parse_specs
-from shiftproof.study import reproduce, schedule
+from shiftproof.study import reproduce, workshop
 from shiftproof.study.claims.multicolor import MultiColor
 from shiftproof.study.claims.studies import Studies
 from shiftproof.study.claims.useful_toy import Toy
@@ -137,7 +137,7 @@ def test_a_second_call_trains_nothing_and_the_table_is_the_studys(root, tmp_path
     )
     arguments = (monkeypatch, "useful-groups", "small", Studies([study], "1 s"))
     first = run(*arguments, out=tmp_path, data_root=root)
-    monkeypatch.setattr(schedule, "train_run", None)
+    monkeypatch.setattr(workshop, "train_run", None)
     assert run(*arguments, out=tmp_path, data_root=root) == first
     results = json.loads((tmp_path / "studies" / study.name / "results.json").read_text())
     worst = [r["sets"]["test"]["worst_group_accuracy"] for r in results["runs"]]
@@ -214,7 +214,7 @@ def test_published_layouts_keep_images_with_their_labels(name, root):
     assert name in named.NAMES
     for source in open_data(name, root=root).values():
         read = source.read(Geometry(3, 8, 8))
-        strongest = read.images.float().mean(dim=(2, 3)).argmax(dim=1)
+        strongest = read.images[:].float().mean(dim=(2, 3)).argmax(dim=1)
         assert (2 - strongest).tolist() == read.labels.tolist()
 
 

@@ -10,9 +10,10 @@ from torch import nn
 from shiftproof.core.batch import Step
 from shiftproof.core.seams import Observer, Stage
 from shiftproof.training.hardware import Hardware
-from shiftproof.training.loop import DivergenceError, Seams, fit
+from shiftproof.training.loop import DivergenceError, fit
 from shiftproof.training.plain import ToNetworkInputs, cross_entropy
 from shiftproof.training.recipe import Recipe
+from shiftproof.training.trainer import Seams
 
 RECIPE = Recipe(
     optimizer="sgd", epochs=2, batch_size=32, lr=0.1, weight_decay=0.01, shift=0, flip=False

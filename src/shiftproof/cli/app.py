@@ -13,7 +13,8 @@ import shiftproof
 from shiftproof.cli import options as o
 from shiftproof.cli import tables
 from shiftproof.cli.config import read_config
-from shiftproof.core.errors import InputError, InputWarning
+from shiftproof.core.errors import InputError, InputWarning, warn
+from shiftproof.core.launch import launched_as
 from shiftproof.core.text import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -27,11 +28,17 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def overview(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
     """See how an image classifier breaks under shift, and which remedy is worth its cost."""
+    place = launched_as()
+    if place.processes > 1 and context.invoked_subcommand != "train":
+        if place.rank:
+            raise typer.Exit
+        warn("Only train uses all of torchrun's processes. For compare, see --workers.")
 
 
 @app.command()
@@ -78,6 +85,8 @@ def compare(
     max_clean_loss: o.MaxCleanLoss = None,
     max_cost: o.MaxCost = None,
     controls: o.Controls = None,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     data_root: o.DataRoot = None,
     device: o.Device = None,
     config: o.Config = None,
@@ -119,7 +128,9 @@ def train(
 ) -> None:
     """Train, calibrate and save one model."""
     arguments = _arguments(locals())
-    tables.say(f"Model: {shiftproof.train(**arguments)}")
+    folder = shiftproof.train(**arguments)
+    if not launched_as().rank:
+        tables.say(f"Model: {folder}")
 
 
 @app.command()
@@ -281,6 +292,8 @@ def reproduce(
     ] = None,
     scale: o.Scale = None,
     out: o.ClaimsOut = None,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     data_root: o.DataRoot = None,
     device: o.Device = None,
     quiet: o.Quiet = False,
@@ -325,4 +338,5 @@ def main() -> None:
 
 def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
     kind = "Warning" if category is InputWarning else category.__name__
-    print(printable(f"{kind}: {message}"), file=sys.stderr)
+    if not launched_as().rank:
+        print(printable(f"{kind}: {message}"), file=sys.stderr)

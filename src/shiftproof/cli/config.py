@@ -9,7 +9,10 @@ from typing import Any
 from shiftproof.core.errors import InputError, did_you_mean
 
 _KEYS_BY_KIND: dict[str, tuple[tuple[type, ...], str]] = {
-    "a whole number": ((int,), "seeds seed folds size epochs batch_size limit corrupted_images"),
+    "a whole number": (
+        (int,),
+        "seeds seed folds size epochs batch_size limit corrupted_images workers",
+    ),
     "a number": (
         (int, float),
         "lr weight_decay max_clean_loss max_cost max_error coverage set_coverage",
@@ -17,7 +20,8 @@ _KEYS_BY_KIND: dict[str, tuple[tuple[type, ...], str]] = {
     "true or false": ((bool,), "pretrained flip controls sharpness adapt skip_bad"),
     "text in quotes": (
         (str,),
-        "method model alter device precision test corruptions goal data_root anomaly_score",
+        "method model alter device precision test corruptions goal data_root anomaly_score "
+        "scheduler",
     ),
     "text or a list of texts": ((str, list), "methods"),
     "a list of texts": ((list,), "prompt restrict hold_out"),
@@ -47,7 +51,12 @@ def read_config(path: Path, options: Collection[str]) -> dict[str, Any]:
             isinstance(value, dict | list) and not all(isinstance(item, str) for item in items)
         ):
             raise InputError(f"{path}: {typed} must be {kind}, got {value!r}.")
-        config[key] = _resolve(key, value, path.parent)
+        try:
+            config[key] = _resolve(key, value, path.parent)
+        except (OSError, RuntimeError, ValueError) as error:  # Too long, or "~nobody".
+            raise InputError(
+                f"{path}: {typed} holds no usable path ({error}). Check it."
+            ) from error
     return config
 
 
@@ -60,7 +69,7 @@ def _parse(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check --config.") from error
     except UnicodeError as error:
         raise InputError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path}: is not valid TOML: {error}. Write one key = value a line, with text in "
             "quotes and Windows paths in single quotes."

@@ -52,6 +52,12 @@ SkipBad = Annotated[bool | None, _option(_MAIN, None, "Leave out images that can
 HoldOut = Annotated[
     list[str] | None, _option(_TRAINING, "GROUP", "Make this group a shifted set. Repeats.")
 ]
+Workers = Annotated[
+    int | None, _option(_MAIN, "N", "Runs at a time, each on a device of its own. Default: 1.")
+]
+Scheduler = Annotated[
+    str | None, _option(_MAIN, "ADDRESS", "A Dask scheduler, or its file, to send the runs to.")
+]
 Quiet = Annotated[bool, _option(_MAIN, None, "Show no progress.", "--quiet")]
 Methods = Annotated[
     str | None,

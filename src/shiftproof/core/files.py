@@ -3,8 +3,10 @@
 import io
 import json
 import os
+import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
@@ -17,30 +19,46 @@ from shiftproof.core.errors import InputError
 
 LOCK = ".shiftproof-lock"
 _PARTIAL = ".shiftproof-partial"
+_writer: ContextVar[str] = ContextVar("writer", default="")
 
 
 def partial_name(path: Path) -> Path:
     """Where `path` is written before it is renamed."""
-    return path.with_name(f".{path.name}{_PARTIAL}")
+    return path.with_name(f".{path.name}{_writer.get()}{_PARTIAL}")
+
+
+@contextmanager
+def among_other_writers() -> Iterator[None]:
+    """Inside the block, another process may write the same file at the same time."""
+    token = _writer.set(f".{secrets.token_hex(4)}")
+    try:
+        yield
+    finally:
+        _writer.reset(token)
+
+
+def remove_partial_files(folder: Path) -> None:
+    for path in folder.rglob(f".*{_PARTIAL}"):
+        path.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, content: bytes, *, durable: bool = True) -> None:
     """Without `durable`, a power cut may still empty the file; thousands then write faster."""
-    with _writing(path, durable) as file:
+    with writing(path, durable=durable) as file:
         file.write(content)
 
 
 @contextmanager
 def writing_text(path: Path) -> Iterator[TextIO]:
     """For text that is too long to hold."""
-    with _writing(path, durable=True) as file:
+    with writing(path) as file:
         text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
         yield text
         text.detach()
 
 
 @contextmanager
-def _writing(path: Path, durable: bool) -> Iterator[BinaryIO]:
+def writing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     partial = partial_name(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -107,16 +125,20 @@ def read_json(path: Path, newest_format: int) -> dict[str, Any]:
     """Read one of our JSON files, and refuse a format that this version does not know."""
     try:
         content = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise damaged(path, error) from error
     if not isinstance(content, dict) or type(content.get("format")) is not int:
         raise damaged(path, "it has no format number")
-    if content["format"] > newest_format:
-        raise InputError(
-            f"{path}: has format {content['format']}, and this version reads up to format "
-            f"{newest_format}. Upgrade shiftproof."
-        )
+    _check_format(path, content["format"], newest_format)
     return content
+
+
+def _check_format(path: Path, found: int, newest: int) -> None:
+    if found > newest:
+        raise InputError(
+            f"{path}: has format {found}, and this version reads up to format {newest}. "
+            "Upgrade shiftproof."
+        )
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], file_format: int) -> None:
@@ -129,9 +151,14 @@ def tensor_bytes(tensors: Mapping[str, Tensor], file_format: int) -> bytes:
     return safetensors.torch.save(plain, metadata={"shiftproof": str(file_format)})
 
 
-def read_tensors(path: Path) -> dict[str, Tensor]:
+def read_tensors(path: Path, newest_format: int | None = None) -> dict[str, Tensor]:
+    """Give `newest_format` for a file that has no JSON file beside it to tell its format."""
     try:
-        return safetensors.torch.load_file(path)
+        with safetensors.safe_open(path, "pt") as file:
+            found = (file.metadata() or {}).get("shiftproof", "")
+            if newest_format is not None and found.isdecimal():
+                _check_format(path, int(found), newest_format)
+            return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (OSError, SafetensorError) as error:
         raise damaged(path, error) from error
 
@@ -143,7 +170,7 @@ def expecting_our_format(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (LookupError, TypeError, ValueError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         raise damaged(path, f"{type(error).__name__}: {error}") from error
 
 

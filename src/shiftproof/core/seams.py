@@ -1,8 +1,8 @@
 """The four places where a method enters the training loop."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from enum import IntEnum
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from torch import Tensor, nn
 
@@ -30,22 +30,41 @@ class BatchTransform(Protocol):
 
 
 class Objective(Protocol):
-    """Members and batch to one loss, summed over the members."""
+    """Members and batch to one loss, summed over the members.
+
+    Its sums and means over the examples go through `batch.share`.
+    """
 
     def __call__(self, members: nn.ModuleList, batch: Batch, step: Step) -> Tensor: ...
 
 
-class GradientRule(Protocol):
-    """Leaves the step's gradients in the members' `.grad`, and returns the loss.
+class Backpropagate(Protocol):
+    """Computes the loss at the present weights, adds its gradient to `.grad`, and returns it.
 
-    `backpropagate` computes the loss at the present weights, adds its gradient to `.grad` and
-    returns it. Every call within a step sees the same batch and the same dropout. In float16
-    the gradients carry the loss scale, and may be infinite; the loop then skips the step.
+    Every call within a step sees the same batch and the same dropout. In float16 the gradients
+    carry the loss scale, and may be infinite; the loop then skips the step. The gradient of a
+    `trial` is that of this process's own examples; any other is the whole batch's.
     """
 
+    def __call__(self, *, trial: bool = False) -> Tensor: ...
+
+
+class GradientRule(Protocol):
+    """Leaves the step's gradients in the members' `.grad`, and returns the loss."""
+
     def __call__(
-        self, members: nn.ModuleList, backpropagate: Callable[[], Tensor], step: Step
+        self, members: nn.ModuleList, backpropagate: Backpropagate, step: Step
     ) -> Tensor: ...
+
+
+@runtime_checkable
+class Stateful(Protocol):
+    """An objective or observer that remembers anything between steps. Checkpoints keep it."""
+
+    def state(self) -> dict[str, Tensor]: ...
+
+    def restore(self, state: Mapping[str, Tensor], members: nn.ModuleList) -> None:
+        """`state` is on the CPU."""
 
 
 class Observer:

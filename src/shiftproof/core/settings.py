@@ -7,6 +7,8 @@ from typing import Any, ClassVar, Literal
 
 from shiftproof.core.errors import InputError, did_you_mean
 
+_LARGEST_WHOLE = 10**9
+
 
 @dataclass(frozen=True, kw_only=True)
 class Named:
@@ -65,7 +67,10 @@ def _parse_value(text: str, kind: Any, setting: str) -> Any:
         return choose(text, options, setting)
     number = options[0] if options else kind  # `int | None` is typed as an int.
     try:
-        return number(text)
+        value = number(text)
     except ValueError:
         expected = "a whole number" if number is int else "a number"
         raise InputError(f"{setting} must be {expected}, got {text!r}.") from None
+    if number is int and abs(value) > _LARGEST_WHOLE:
+        raise InputError(f"{setting} must be at most {_LARGEST_WHOLE:,}.")
+    return value

@@ -123,10 +123,8 @@ class SpuriousColour(_FalseCue):
     def _marked(self, images: ImageSet, cues: Tensor) -> ImageSet:
         if images.images.shape[1] != 3:
             raise InputError(f"{self.name} needs a model that sees colour. Drop --alter.")
-        tinted = torch.empty_like(images.images)
         tints = torch.tensor(list(_TINTS.values()), dtype=torch.int32)[:, :, None, None]
-        for chunk in torch.arange(len(images)).split(256):
-            tinted[chunk] = (images.images[chunk] * tints[cues[chunk]] // 255).byte()
+        tinted = images.images.edited(lambda some, rows: (some * tints[cues[rows]] // 255).byte())
         if images.labels is None:
             return replace(images, images=tinted)
         names = tuple(f"{label}, {colour}" for label in images.classes for colour in _TINTS)
@@ -148,8 +146,12 @@ class PastedDigit(_FalseCue):
     def _marked(self, images: ImageSet, cues: Tensor) -> ImageSet:
         height, width = (max(1, side // 3) for side in images.images.shape[2:])
         stamps = torch.stack([_stamp(n, height, width) for n in range(len(images.classes))])
-        marked = images.images.clone()
-        marked[:, :, :height, :width] = stamps[cues, None]
+
+        def paste(some: Tensor, rows: slice) -> Tensor:
+            some[:, :, :height, :width] = stamps[cues[rows], None]
+            return some
+
+        marked = images.images.edited(paste)
         if images.labels is None:
             return replace(images, images=marked)
         groups = (cues != images.labels).long()

@@ -1,4 +1,4 @@
-"""The training examples, held as one uint8 tensor, and their batches."""
+"""The training examples, and their batches."""
 
 import math
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from shiftproof.core.batch import Batch
 from shiftproof.core.seeds import generator
 from shiftproof.core.transfer import send
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.pixels import Images, Pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class Examples:
         epoch_size: If given, an epoch stops after this many of the visits.
     """
 
-    images: Tensor
+    images: Images
     labels: Tensor
     groups: Tensor
     classes: int
@@ -40,7 +41,7 @@ class Examples:
         """Every image once, with weight 1."""
         assert images.labels is not None
         return cls(
-            images=images.images.to(storage),
+            images=images.images if storage.type == "cpu" else _moved(images.images, storage),
             labels=images.labels,
             groups=torch.zeros_like(images.labels) if images.groups is None else images.groups,
             classes=len(images.classes),
@@ -74,19 +75,36 @@ class Examples:
         return max(1, min(math.ceil(len(self) / batch_size), len(self) // 2))
 
     def batches(
-        self, batch_size: int, seed: int, epoch: int, device: torch.device
+        self, batch_size: int, seed: int, epoch: int, device: torch.device, start: int = 0
     ) -> Iterator[Batch]:
-        """One shuffled epoch, cut evenly, since a tiny last batch would upset batch norm."""
+        """One shuffled epoch from batch `start` on. A tiny last batch would upset batch norm, so
+        the epoch is cut evenly.
+        """
         order = torch.randperm(len(self.indices), generator=generator(seed, "order", epoch))
-        for visits in order[: len(self)].tensor_split(self.steps_per_epoch(batch_size)):
+        for visits in order[: len(self)].tensor_split(self.steps_per_epoch(batch_size))[start:]:
             indices = self.indices[visits]
             targets = F.one_hot(self.labels[indices], self.classes).float()
-            on_host = (targets, indices, self.weights[visits], self.groups[indices])
-            yield Batch(self.fetch(indices, device), *(send(part, device) for part in on_host))
+            yield Batch(
+                inputs=self.fetch(indices, device),
+                targets=send(targets, device),
+                indices=send(indices, device),
+                weights=send(self.weights[visits], device),
+                groups=send(self.groups[indices], device),
+            )
 
     def fetch(self, indices: Tensor, device: torch.device) -> Tensor:
         """The uint8 images at `indices`, on `device`."""
+        if isinstance(self.images, Pixels):
+            return send(self.images[indices], device)
         return send(self.images.index_select(0, send(indices, self.images.device)), device)
+
+
+def _moved(images: Pixels, device: torch.device) -> Tensor:
+    moved, start = torch.empty(images.shape, dtype=torch.uint8, device=device), 0
+    for piece in images.pieces():
+        moved[start : start + len(piece)] = piece
+        start += len(piece)
+    return moved
 
 
 def repeats(factors: Tensor, draws: torch.Generator | None) -> Tensor:

@@ -19,7 +19,7 @@ from shiftproof.data.appearance import as_viewed, viewed_shape
 
 LIMIT_VARIABLE = "SHIFTPROOF_MAX_MEGAPIXELS"
 _DEFAULT_MEGAPIXELS = 100
-_MOST_THREADS = 16
+MOST_THREADS = 16
 
 
 class UnreadableImageError(InputError):
@@ -117,7 +117,7 @@ def _pixel_limit() -> int:
 
 @contextmanager
 def decoding_threads() -> Iterator[ThreadPoolExecutor]:
-    pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
+    pool = ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1))
     with warnings.catch_warnings():
         # Pillow's remarks on odd metadata name no file, and leave the user nothing to do.
         warnings.filterwarnings("ignore", module=r"PIL\.")

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from shiftproof.core.errors import InputError, did_you_mean
+from shiftproof.data.limits import LONGEST_SIDE
 
 FILTERS = {resampling.name.lower(): resampling for resampling in Image.Resampling}
 # A picture that scales to more than this many crops is a strip, and is never scaled whole.
@@ -32,12 +34,19 @@ class Geometry:
     squash: bool = False
 
     def __post_init__(self) -> None:
+        if not all(isinstance(side, Integral) and side is not True for side in self.shape):
+            raise InputError(f"An image's shape is three whole numbers, not {self.shape}.")
         if self.channels not in (1, 3):
             raise InputError(f"Images have 1 channel (grey) or 3 (colour), not {self.channels}.")
         if min(self.height, self.width) < 1:
             raise InputError(
                 f"The image size must be at least 1 pixel, not {self.height} × {self.width}. "
                 "Choose a larger --size."
+            )
+        if max(self.height, self.width) > LONGEST_SIDE:
+            raise InputError(
+                f"A model's images have at most {LONGEST_SIDE:,} pixels a side, not {self.height} "
+                f"× {self.width}. Choose a smaller --size."
             )
         if not 0 < self.crop_fraction <= 1:
             raise InputError(f"crop_fraction must be in (0, 1], not {self.crop_fraction}.")
@@ -47,9 +56,13 @@ class Geometry:
                 f"{did_you_mean(self.interpolation, FILTERS)}. Choose from {', '.join(FILTERS)}."
             )
 
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.channels, self.height, self.width
+
     def blank(self, count: int) -> Tensor:
         """Float zeros (count, C, H, W), to try a network on."""
-        return torch.zeros(count, self.channels, self.height, self.width)
+        return torch.zeros(count, *self.shape)
 
     def fit(self, picture: Image.Image) -> NDArray[np.uint8]:
         """A grey or RGB picture as (channels, height, width). Grey is ITU-R 601 luma."""
@@ -58,7 +71,7 @@ class Geometry:
         if picture.size != (self.width, self.height) or self.crop_fraction != 1:
             picture = self._scale_and_crop(picture)
         pixels = np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1)
-        return np.broadcast_to(pixels, (self.channels, self.height, self.width))
+        return np.broadcast_to(pixels, self.shape)
 
     def _scale_and_crop(self, picture: Image.Image) -> Image.Image:
         width, height = self._covering_size(*picture.size)

@@ -1,4 +1,4 @@
-"""Decoded images in one tensor, with what is known about each."""
+"""Decoded images, with what is known about each."""
 
 import hashlib
 import json
@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from shiftproof.data.pixels import Pixels
+
 _OUT_OF_REACH = 1000
 
 
@@ -16,7 +18,7 @@ class ImageSet:
     """N images of one shape.
 
     Attributes:
-        images: (N, C, H, W) uint8, on the CPU.
+        images: (N, C, H, W) uint8.
         labels: (N,) int64 positions in `classes`, or None for images without labels.
         classes: The class names. A class may have no images here.
         names: Short text for a report, such as "cat/1.jpg" or "file.npz[12]".
@@ -28,7 +30,7 @@ class ImageSet:
         allowed: (classes,) bool: those that a model may choose here, or None for all.
     """
 
-    images: Tensor
+    images: Pixels
     labels: Tensor | None
     classes: tuple[str, ...]
     names: tuple[str, ...]
@@ -42,12 +44,12 @@ class ImageSet:
         return len(self.images)
 
     def subset(self, indices: Tensor | Sequence[int]) -> "ImageSet":
-        """A copy of the images at these positions (or under this mask), in that order."""
+        """The images at these positions (or under this mask), in that order."""
         index = torch.as_tensor(indices)
         index = index.nonzero().flatten() if index.dtype == torch.bool else index.long()
         return replace(
             self,
-            images=self.images[index],
+            images=self.images.subset(index),
             labels=None if self.labels is None else self.labels[index],
             names=tuple(self.names[position] for position in index.tolist()),
             units=self.units[index],
@@ -80,10 +82,12 @@ class ImageSet:
 
     def fingerprint(self) -> str:
         """A hash of all that can change a result. Renaming a file does not change it."""
-        tensors: tuple[Tensor | None, ...] = (self.images, self.labels, self.units, self.groups)
+        tensors: tuple[Tensor | None, ...] = (self.labels, self.units, self.groups)
         tensors += tuple(tensor for tensor in (self.folds, self.allowed) if tensor is not None)
         shapes = [None if tensor is None else tuple(tensor.shape) for tensor in tensors]
-        digest = hashlib.sha256(json.dumps([shapes, self.classes, self.group_names]).encode())
+        layout = [self.images.shape, shapes, self.classes, self.group_names]
+        digest = hashlib.sha256(json.dumps(layout).encode())
+        digest.update(b"".join(self.images.digests()))
         for tensor in tensors:
             if tensor is not None:
                 digest.update(tensor.contiguous().numpy().data)

@@ -11,7 +11,7 @@ from torch import Tensor
 from shiftproof.core.errors import InputError, warn
 from shiftproof.core.seeds import generator
 from shiftproof.data.image_set import ImageSet
-from shiftproof.data.units import pixel_digests, sketch
+from shiftproof.data.units import sketch
 from shiftproof.data.wording import a_few, counted
 
 MOST_HELD_OUT = 2500
@@ -92,10 +92,11 @@ def joined(first: ImageSet, second: ImageSet) -> ImageSet:
     """Two splits of one source as one set."""
     parts = {
         name: torch.cat([own, getattr(second, name)])
-        for name in ("images", "labels", "units", "groups")
+        for name in ("labels", "units", "groups")
         if (own := getattr(first, name)) is not None
     }
-    return replace(first, **parts, names=first.names + second.names, folds=None)  # type: ignore[arg-type]
+    images, names = first.images.joined(second.images), first.names + second.names
+    return replace(first, **parts, images=images, names=names, folds=None)  # type: ignore[arg-type]
 
 
 def stratified_part(images: ImageSet, count: int, purpose: str) -> Tensor:
@@ -106,11 +107,11 @@ def stratified_part(images: ImageSet, count: int, purpose: str) -> Tensor:
 
 def warn_of_leaks(train: ImageSet, others: Mapping[str, ImageSet]) -> None:
     """Warn of images that are in training and in another set, or in one set under two labels."""
-    digests = pixel_digests(train.images)
+    digests = train.images.digests()
     _warn_of_two_labels("The training data", train, digests)
     trained = dict(zip(digests, train.names, strict=True))
     for title, other in others.items():
-        digests = pixel_digests(other.images)
+        digests = other.images.digests()
         pairs = [
             f"{name!r} is {trained[digest]!r}"
             for digest, name in zip(digests, other.names, strict=True)

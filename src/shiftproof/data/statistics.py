@@ -1,14 +1,15 @@
 """The mean and spread of each channel, for normalising a model's input."""
 
 import torch
-from torch import Tensor
+
+from shiftproof.data.pixels import Images
 
 _VALUES_AT_ONCE = 1 << 22
 # One grey level, so that a constant channel never divides by zero.
 _SMALLEST_STD = 1 / 255
 
 
-def channel_statistics(images: Tensor) -> tuple[tuple[float, ...], tuple[float, ...]]:
+def channel_statistics(images: Images) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """Each channel's mean and standard deviation in [0, 1] units, of uint8 (N, C, H, W), N >= 1.
 
     They come from a histogram, so they are exact and need no float copy of the images.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from shiftproof.data.class_names import match_key
-from shiftproof.data.sources import Source
+from shiftproof.data.source import Source
 
 
 class _Seen(NamedTuple):

@@ -1,7 +1,5 @@
 """Units: images that were not sampled independently, and so must stay in one split."""
 
-import hashlib
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -10,17 +8,13 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from shiftproof.core.seeds import generator
+from shiftproof.data.pixels import Pixels
 
 
-def pixel_digests(images: Tensor) -> list[bytes]:
-    """One hash an image, equal for identical images."""
-    return [hashlib.sha256(image.data).digest() for image in images.contiguous().numpy()]
-
-
-def find_units(images: Tensor, declared: NDArray[np.int64] | None = None) -> Tensor:
+def find_units(images: Pixels, declared: NDArray[np.int64] | None = None) -> Tensor:
     """(N,) numbers, equal for images joined by any chain of copies and declared units."""
     numbers: dict[bytes, int] = {}
-    copies = np.array([numbers.setdefault(key, len(numbers)) for key in pixel_digests(images)])
+    copies = np.array([numbers.setdefault(key, len(numbers)) for key in images.digests()])
     if declared is None:
         return torch.from_numpy(copies).long()
     # Distinct pictures and declared units are the nodes, and each image joins one of each.
@@ -30,9 +24,9 @@ def find_units(images: Tensor, declared: NDArray[np.int64] | None = None) -> Ten
     return torch.from_numpy(component[copies]).long()
 
 
-def sketch(images: Tensor, most: int | None = 100) -> frozenset[str]:
+def sketch(images: Pixels, most: int | None = 100) -> frozenset[str]:
     """Short hashes of some of the images: enough to recognise the set, or a large part of it."""
-    return frozenset(sorted({digest[:8].hex() for digest in pixel_digests(images)})[:most])
+    return frozenset(sorted({digest[:8].hex() for digest in images.digests()})[:most])
 
 
 def one_of_each(units: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from shiftproof.core.errors import InputError
 from shiftproof.core.seeds import generator
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.pixels import Images
 from shiftproof.evaluation.logits import compute_logits
 from shiftproof.models.classifier import Classifier
 
@@ -28,7 +29,7 @@ def check_adaptable(model: nn.Module, name: str) -> None:
 
 
 @torch.no_grad()
-def adapt_statistics(model: Classifier, images: Tensor) -> None:
+def adapt_statistics(model: Classifier, images: Images) -> None:
     """In place, from at least two uint8 images (N, C, H, W). No weight changes."""
     layers = _batch_norms(model)
     before = [(copy.deepcopy(layer.state_dict()), layer.momentum) for layer in layers]
@@ -67,7 +68,7 @@ def adapted_logits(model: Classifier, images: ImageSet) -> Tensor | None:
         others = others[torch.randperm(len(others), generator=generator(0, "adapted on"))]
         adapted = copy.deepcopy(model)
         adapt_statistics(adapted, images.images[others[:_MOST_PER_HALF]])
-        logits[:, half] = compute_logits(adapted, images.images[half])
+        logits[:, half] = compute_logits(adapted, images.images.subset(half))
     return logits
 
 

@@ -45,8 +45,8 @@ def score_versions(
     versions: Iterable[Tensor], temperature: float, labels: Tensor
 ) -> tuple[Scored, list[dict[str, float]]]:
     """Score one or more versions of the same images: their mean figures, and each version's."""
-    calibrated, uncalibrated, extras, bins = [], [], [], []
-    confusion, correct = torch.tensor(0), torch.zeros(len(labels), dtype=torch.float64)
+    calibrated, uncalibrated, extras, bins, guesses = [], [], [], [], []
+    correct = torch.zeros(len(labels), dtype=torch.float64)
     for logits in versions:
         log_probabilities = pool(logits.double(), temperature)
         predicted = log_probabilities.argmax(dim=1)
@@ -54,7 +54,7 @@ def score_versions(
         uncalibrated.append(_headline(pool(logits.double()), labels))
         extras.append(_extras(log_probabilities.exp(), labels))
         bins += reliability(log_probabilities.exp(), labels)
-        confusion = confusion + confusion_matrix(predicted, labels, logits.shape[-1])
+        guesses.append(predicted)
         correct += predicted == labels
     figures = {
         "n": len(labels) * len(calibrated),
@@ -62,7 +62,9 @@ def score_versions(
         **_means(extras, list(extras[0])),
         "uncalibrated": _means(uncalibrated, ("nll", "ece")),
         "reliability": merge_bins(bins),
-        **_by_class(confusion),
+        **_by_class(
+            confusion_matrix(torch.cat(guesses), labels.repeat(len(guesses)), logits.shape[-1])
+        ),
     }
     return Scored(figures, correct / len(calibrated)), calibrated
 
@@ -140,5 +142,5 @@ def _by_class(confusion: Tensor) -> dict[str, Any]:
     return {
         "balanced_accuracy": fmean(row["recall"] for row in rows if row["n"]),
         "per_class": rows,
-        "confusion": torch.column_stack([confusion.nonzero(), confusion[confusion > 0]]).tolist(),
+        "confusion": torch.column_stack([confusion.indices().T, confusion.values()]).tolist(),
     }

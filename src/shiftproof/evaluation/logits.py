@@ -1,37 +1,52 @@
 """A model's logits on a set of images, always in float32, as the shipped model computes them."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from shiftproof.core.transfer import send
+from shiftproof.data.pixels import Images
 from shiftproof.models.classifier import Classifier
 
 _CPU_PIXELS = 64 * 32 * 32  # Activations that stay in the cache are faster.
 _ACCELERATOR_PIXELS = 512 * 32 * 32
 
+Outputs = dict[str, Tensor]
 
-@torch.no_grad()
-def compute_logits(model: Classifier, images: Tensor) -> Tensor:
+
+def compute_logits(model: Classifier, images: Images) -> Tensor:
     """uint8 images (N, C, H, W) to each member's logits (M, N, K), on the CPU."""
-    batches = images.split(batch_size(model.eval()))
-    return torch.cat([model.member_logits(part.to(model.device)) for part in batches], dim=1).cpu()
+    return _in_batches(model, images, lambda batch: {"logits": model.member_logits(batch)})[
+        "logits"
+    ]
+
+
+def compute_outputs(model: Classifier, images: Images, *, features: bool = False) -> Outputs:
+    """The same for all of `Classifier.outputs`."""
+    return _in_batches(model, images, partial(model.outputs, features=features))
 
 
 @torch.no_grad()
-def compute_outputs(
-    model: Classifier, images: Tensor, *, features: bool = False
-) -> dict[str, Tensor]:
-    """The same for all of `Classifier.outputs`."""
-    batches = images.split(batch_size(model.eval()))
-    each = [model.outputs(part.to(model.device), features=features) for part in batches]
-    return {
-        name: torch.cat([one[name] for one in each], dim=int(name == "logits")).cpu()
-        for name in each[0]
-    }
+def _in_batches(model: Classifier, images: Images, run: Callable[[Tensor], Outputs]) -> Outputs:
+    """Into tensors that are made once: many small ones would pin the heap between activations."""
+    whole: Outputs = {}
+    start = 0
+    for batch in images.split(batch_size(model.eval())):
+        for name, part in run(send(batch, model.device)).items():
+            axis = int(name == "logits")
+            if name not in whole:
+                whole[name] = part.new_empty(
+                    *part.shape[:axis], len(images), *part.shape[axis + 1 :]
+                )
+            whole[name].narrow(axis, start, len(batch)).copy_(part)
+        start += len(batch)
+    return {name: values.cpu() for name, values in whole.items()}
 
 
-def seconds_per_image(model: Classifier, images: Tensor) -> float:
+def seconds_per_image(model: Classifier, images: Images) -> float:
     """The best of a few timings of one batch."""
     batch = images[: batch_size(model)]
     timings = []

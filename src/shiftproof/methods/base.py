@@ -16,7 +16,7 @@ from shiftproof.methods.findings import Findings
 from shiftproof.models.heads import logits_and_features
 from shiftproof.training.loop import DivergenceError, Effort
 
-FitPlain = Callable[[int, Objective, Callable[[int], bool]], tuple[nn.Module, Effort]]
+FitPlain = Callable[[str, int, Objective, Callable[[int], bool]], tuple[nn.Module, Effort]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +27,8 @@ class Run:
         to_inputs: Turns uint8 images into the members' input: normalised images or, if the run
             is `frozen`, the frozen network's features.
         fit_plain: Trains a new network with no method, on a schedule of so many epochs, with this
-            objective, until a function of the number of finished epochs says stop.
+            objective, until a function of the number of finished epochs says stop. The text
+            names its checkpoint.
         once: Computes the value for a key, or returns what another run of the study computed.
     """
 

@@ -1,5 +1,6 @@
 """An exponential moving average of the weights (Polyak averaging)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -43,6 +44,13 @@ class MovingAverage(Observer):
         decay = min(self.decay, (1 + step.index) / (10 + step.index))
         update = torch.optim.swa_utils.get_ema_multi_avg_fn(decay)
         update(self.averages, _floats(members), None)
+
+    def state(self) -> dict[str, Tensor]:
+        return {str(index): average for index, average in enumerate(self.averages)}
+
+    def restore(self, state: Mapping[str, Tensor], members: nn.ModuleList) -> None:
+        tensors = enumerate(_floats(members))
+        self.averages = [torch.empty_like(own).copy_(state[str(index)]) for index, own in tensors]
 
     @torch.no_grad()
     def copy_to(self, members: nn.ModuleList) -> None:

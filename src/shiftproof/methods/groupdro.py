@@ -1,6 +1,7 @@
 """Group distributionally robust optimisation (Sagawa et al. 2020)."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from shiftproof.core.batch import Batch, Step
 from shiftproof.core.errors import InputError
+from shiftproof.core.sharing import WHOLE, Share
 from shiftproof.methods.base import Parts, Run
 from shiftproof.methods.grouping import (
     GroupedLoss,
@@ -45,8 +47,10 @@ class GroupDROLoss(nn.Module):
 
     def forward(self, losses: Tensor, groups: Tensor) -> Tensor:
         """`losses` (B,) holds each example's loss, and `groups` (B,) its group, from 0."""
-        groups = checked_groups(groups, losses)
-        means, present = group_means(at_least_float32(losses), groups, len(self.log_weights))
+        return self._weigh(at_least_float32(losses), checked_groups(groups, losses), WHOLE)
+
+    def _weigh(self, losses: Tensor, groups: Tensor, share: Share) -> Tensor:
+        means, present = group_means(losses, groups, len(self.log_weights), share)
         self.log_weights = self.log_weights.to(means.device)
         if self.training:
             # A step that overflowed is skipped, and must not spoil the weights.
@@ -65,15 +69,25 @@ class WorstGroups:
         self.last_step: Step | None = None
 
     def __call__(self, members: nn.ModuleList, batch: Batch, step: Step) -> Tensor:
+        self._one_for_each(members).train(step != self.last_step)
+        self.last_step = step
+        each = []
+        for member, loss in zip(members, self.losses, strict=True):
+            assert isinstance(loss, GroupDROLoss)
+            losses = example_losses(member(batch.inputs), batch.targets, batch.weights)
+            each.append(loss._weigh(losses, batch.groups, batch.share))
+        return torch.stack(each).sum()
+
+    def state(self) -> dict[str, Tensor]:
+        return self.losses.state_dict()
+
+    def restore(self, state: Mapping[str, Tensor], members: nn.ModuleList) -> None:
+        self._one_for_each(members).load_state_dict(state)
+
+    def _one_for_each(self, members: nn.ModuleList) -> nn.ModuleList:
         if not self.losses:
             self.losses.extend(GroupDROLoss(self.groups, eta=self.eta) for _ in members)
-        self.losses.train(step != self.last_step)
-        self.last_step = step
-        each = [
-            loss(example_losses(member(batch.inputs), batch.targets, batch.weights), batch.groups)
-            for member, loss in zip(members, self.losses, strict=True)
-        ]
-        return torch.stack(each).sum()
+        return self.losses
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shiftproof.core.batch import Batch, Step
+from shiftproof.core.sharing import WHOLE, Share
 from shiftproof.methods.base import Parts, Run
 from shiftproof.methods.grouping import (
     GroupedLoss,
@@ -31,7 +32,7 @@ def irm_penalty(logits: Tensor, targets: Tensor, groups: Tensor) -> Tensor:
         groups: (B,) group numbers.
     """
     present, groups = checked_groups(groups, logits).unique(return_inverse=True)
-    return _penalty(scale_gradients(logits, targets), groups, len(present))
+    return _penalty(scale_gradients(logits, targets), groups, len(present), WHOLE)
 
 
 def scale_gradients(logits: Tensor, targets: Tensor) -> Tensor:
@@ -42,8 +43,8 @@ def scale_gradients(logits: Tensor, targets: Tensor) -> Tensor:
     return ((logits.softmax(dim=1) - targets.to(logits.dtype)) * logits).sum(dim=1)
 
 
-def _penalty(gradients: Tensor, groups: Tensor, count: int) -> Tensor:
-    means, present = group_means(gradients, groups, count)
+def _penalty(gradients: Tensor, groups: Tensor, count: int, share: Share) -> Tensor:
+    means, present = group_means(gradients, groups, count, share)
     return means.square().sum() / present.sum()
 
 
@@ -67,11 +68,11 @@ class IRM(GroupedLoss):
 
         def objective(members: nn.ModuleList, batch: Batch, step: Step) -> Tensor:
             logits = [member(batch.inputs) for member in members]
-            loss = summed_cross_entropy(logits, batch.targets, batch.weights)
+            loss = summed_cross_entropy(logits, batch.targets, batch.weights, batch.share)
             if step.index < self.start * step.total:
                 return loss
             gradients = [scale_gradients(own, batch.targets) * batch.weights for own in logits]
-            penalties = [_penalty(own, batch.groups, count) for own in gradients]
+            penalties = [_penalty(own, batch.groups, count, batch.share) for own in gradients]
             return loss + self.strength * torch.stack(penalties).sum()
 
         return Parts(

@@ -12,7 +12,7 @@ from shiftproof.data.image_set import ImageSet
 from shiftproof.methods.base import Parts, Run
 from shiftproof.methods.spec import Spec
 from shiftproof.training import plain
-from shiftproof.training.loop import Seams
+from shiftproof.training.trainer import Seams
 
 __all__: list[str] = []
 

@@ -7,11 +7,14 @@ import torch
 from torch import Tensor
 
 from shiftproof.core.errors import InputError
+from shiftproof.core.sharing import WHOLE, Share
 
 __all__: list[str] = []
 
 
-def log_kernel_density(points: Tensor, weigh: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+def log_kernel_density(
+    points: Tensor, weigh: Callable[[Tensor], Tensor] | None = None, share: Share = WHOLE
+) -> Tensor:
     """Σ_i ln Σ_j mean_b exp(−q[i,j,b] / h[j,b]), for M members' points (M, B, D).
 
     q[i,j,b] = dᵀ·W·d for d = p[i,b] − stop(p[j,b]), and h[j,b] = median_i q[i,j,b] / ln M has no
@@ -40,4 +43,4 @@ def log_kernel_density(points: Tensor, weigh: Callable[[Tensor], Tensor] | None 
     ordered = distances.detach().sort(dim=1).values
     medians = ordered[:, (members - 1) // 2 : members // 2 + 1].mean(dim=1, keepdim=True)
     bandwidths = medians / math.log(members) + 1e-12
-    return (-distances / bandwidths).exp().mean(dim=0).sum(dim=1).log().sum()
+    return share.mean((-distances / bandwidths).exp()).sum(dim=1).log().sum()

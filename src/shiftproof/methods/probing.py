@@ -1,6 +1,6 @@
 """A short plain fit, whose outputs tell the training examples apart."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -102,7 +102,7 @@ def _fit(run: Run, longest: int, epoch: int | None, features: bool) -> Probed:
         counter.end_epoch()
         return has_flattened(counter.errors) if epoch is None else epochs == epoch
 
-    network, effort = run.fit_plain(longest, counter, is_done)
+    network, effort = run.fit_plain(f"probe-{longest}-{epoch or 0}", longest, counter, is_done)
     logits, hidden = run.outputs(network, run.examples, features=features)
     return Probed(len(counter.errors) - 1, logits, hidden, effort)
 
@@ -117,8 +117,16 @@ class _ErrorCounter:
 
     def __call__(self, members: nn.ModuleList, batch: Batch, step: Step) -> Tensor:
         logits = members[0](batch.inputs)
-        self.mistakes = self.mistakes + logits.argmax(dim=1).ne(batch.targets.argmax(dim=1)).sum()
-        return summed_cross_entropy([logits], batch.targets, batch.weights)
+        wrong = logits.argmax(dim=1) != batch.targets.argmax(dim=1)
+        self.mistakes = self.mistakes + batch.share.total(wrong.sum())
+        return summed_cross_entropy([logits], batch.targets, batch.weights, batch.share)
+
+    def state(self) -> dict[str, Tensor]:
+        errors = torch.tensor(self.errors, dtype=torch.float64)
+        return {"errors": errors, "mistakes": torch.as_tensor(self.mistakes)}
+
+    def restore(self, state: Mapping[str, Tensor], members: nn.ModuleList) -> None:
+        self.errors, self.mistakes = state["errors"].tolist(), int(state["mistakes"])
 
     def end_epoch(self) -> None:
         self.errors.append(int(self.mistakes) / self.count)

@@ -44,9 +44,9 @@ class Repulsive(Ensemble):
     def loss(self, members: nn.ModuleList, batch: Batch, step: Step) -> Tensor:
         logits, points = zip(*(self._run(member, batch.inputs) for member in members), strict=True)
         with torch.autocast(batch.inputs.device.type, enabled=False):
-            repulsion = log_kernel_density(at_least_float32(torch.stack(points))) / len(batch)
-        loss = summed_cross_entropy(logits, batch.targets, batch.weights)
-        return loss + self.strength * repulsion
+            density = log_kernel_density(at_least_float32(torch.stack(points)), share=batch.share)
+        loss = summed_cross_entropy(logits, batch.targets, batch.weights, batch.share)
+        return loss + self.strength * (density / (batch.share.whole or len(batch)))
 
     def _run(self, member: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The member's logits, and its points (examples, values) in this space."""

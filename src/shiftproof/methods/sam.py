@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from shiftproof.core.batch import Step
+from shiftproof.core.seams import Backpropagate
 from shiftproof.methods.base import Method, Parts, Run
 
 __all__ = ["sam_backward"]
@@ -38,10 +39,9 @@ def sam_backward(
         The loss at w.
     """
     members = [model] if isinstance(model, nn.Module) else list(model)
-    passes = iter((_first_pass(members), ExitStack()))
 
-    def backpropagate() -> Tensor:
-        with next(passes):
+    def backpropagate(*, trial: bool = False) -> Tensor:
+        with _first_pass(members) if trial else nullcontext():
             loss = compute_loss()
             (scaler.scale(loss) if scaler else loss).backward()
         return loss.detach()
@@ -84,19 +84,15 @@ class SAM(Method):
     def parts(self, run: Run) -> Parts:
         return Parts(gradient_rule=self.gradients)
 
-    def gradients(
-        self, members: nn.ModuleList, backpropagate: Callable[[], Tensor], step: Step
-    ) -> Tensor:
+    def gradients(self, members: nn.ModuleList, backpropagate: Backpropagate, step: Step) -> Tensor:
         if step.index % self.every:
             return backpropagate()
         return self.two_passes(list(members), backpropagate)
 
-    def two_passes(
-        self, members: Sequence[nn.Module], backpropagate: Callable[[], Tensor]
-    ) -> Tensor:
+    def two_passes(self, members: Sequence[nn.Module], backpropagate: Backpropagate) -> Tensor:
         whole = nn.ModuleList(members)
         with _gradients_set_aside(whole):
-            loss = backpropagate()
+            loss = backpropagate(trial=True)
             uphill: dict[Tensor, Tensor] = {}
             for member in members:
                 uphill |= self._uphill_step(member)

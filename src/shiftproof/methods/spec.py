@@ -71,6 +71,15 @@ class Spec:
         return replace(self, methods=methods or (METHODS[BASELINE](),))
 
     @property
+    def plain_text(self) -> str:
+        """One spelling for equal specs, with only the settings that are not the defaults."""
+        parts = [
+            method.name + _assignments(asdict(method), asdict(type(method)()))
+            for method in self.methods
+        ]
+        return "+".join(parts) + _assignments({"epochs": self.epochs, "lr": self.lr}, {})
+
+    @property
     def summary(self) -> str:
         sentences = [method.summary for method in self.methods]
         if self.epochs is not None:
@@ -85,6 +94,11 @@ class Spec:
         """The run's steps, any probe and copies included, in plain epochs."""
         epochs = self.epochs or default_epochs
         return epochs * math.prod(method.relative_steps(epochs) for method in self.methods)
+
+
+def _assignments(settings: dict[str, Any], defaults: dict[str, Any]) -> str:
+    changed = sorted(key for key, value in settings.items() if value != defaults.get(key))
+    return "".join(f":{key}={str(settings[key]).lower()}" for key in changed)
 
 
 def parse_specs(specs: str | Sequence[str]) -> list[Spec]:

@@ -43,10 +43,13 @@ def balanced_accuracy(predicted: Values, labels: Values) -> float:
 
 
 def confusion_matrix(predicted: Values, labels: Values, classes: int) -> Tensor:
-    """(classes, classes) int64 counts on the CPU: rows are the truth, columns the prediction."""
+    """Sparse (classes, classes) int64 counts: rows are the truth, columns the prediction."""
     guesses = as_classes(predicted, "predicted", classes=classes)
     truth = as_classes(labels, "labels", images=len(guesses), classes=classes)
-    return torch.bincount(truth * classes + guesses, minlength=classes**2).view(classes, classes)
+    pairs, ones = torch.stack([truth, guesses]), torch.ones_like(truth)
+    return torch.sparse_coo_tensor(
+        pairs, ones, (classes, classes), check_invariants=False
+    ).coalesce()
 
 
 def top_k_accuracy(probabilities: Values, labels: Values, k: int = 5) -> float:
@@ -69,7 +72,15 @@ def per_class(predicted: Values, labels: Values, classes: int) -> list[dict[str,
 
 
 def from_confusion(confusion: Tensor) -> list[dict[str, Any]]:
-    sums = (confusion.diagonal(), confusion.sum(dim=1), confusion.sum(dim=0))
+    (truth, guesses), counts = confusion.indices(), confusion.values()
+    sums = (
+        counts.new_zeros(len(confusion)).index_add(0, classes, own)
+        for classes, own in (
+            (truth, counts * (truth == guesses)),
+            (truth, counts),
+            (guesses, counts),
+        )
+    )
     return [
         {
             "n": n,

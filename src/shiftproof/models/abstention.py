@@ -64,7 +64,14 @@ class Thresholds:
 
     @classmethod
     def read(cls, content: Mapping[str, Any]) -> "Thresholds":
-        return cls(**{**content, "familiar": tuple(content.get("familiar", ()))})
+        """Raises a built-in error for a value of the wrong kind."""
+        values = dict(content)
+        for name in ("confidence", "anomaly", "candidate", "right_above"):
+            if name in values and (values[name] is not None or getattr(cls, name) is not None):
+                values[name] = float(values[name])
+        values["familiar"] = tuple(map(float, content.get("familiar", ())))
+        values["promises"] = {key: float(x) for key, x in content.get("promises", {}).items()}
+        return cls(**values | {"images": int(content.get("images", 0))})
 
     def assess(self, log_probabilities: Tensor, anomaly: Tensor) -> Assessment:
         probabilities = log_probabilities.exp()

@@ -58,8 +58,7 @@ class Classifier(nn.Module):
         self.seen: frozenset[str] = frozenset()
         self.origin: tuple[Path, Builder | None] | None = None
         self.channels_last = True
-        geometry = preprocessing.geometry
-        self.input_shape = (geometry.channels, geometry.height, geometry.width)
+        self.input_shape = preprocessing.geometry.shape
 
     def forward(self, images: Tensor) -> Tensor:
         return pool(self.member_logits(images), self.temperature)

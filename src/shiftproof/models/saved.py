@@ -33,7 +33,7 @@ BANK = "bank."
 _TRUNK = "trunk"
 _OF_THE_MODEL = (
     *("format", "architecture", "members", "frozen_trunk", "anchoring", "classes"),
-    *("preprocessing", "temperature", "thresholds", "versions", "seen"),
+    *("preprocessing", "temperature", "thresholds", "versions", "seen", "request"),
 )
 
 
@@ -100,7 +100,10 @@ def load_as_trained(folder: Path, build: Builder | None) -> Classifier:
     bank = {key.removeprefix(BANK): state.pop(key) for key in list(state) if key.startswith(BANK)}
     # Building draws weights, which must not move the caller's own draws.
     with files.expecting_our_format(folder / DESCRIPTION), global_seed(0):
-        model = _build(description, state, build, folder)
+        try:
+            model = _build(description, state, build, folder)
+        except RuntimeError as error:  # From PyTorch, for a network that cannot be.
+            raise ValueError(error) from error
         model.thresholds = Thresholds.read(description["thresholds"])
         model.seen = frozenset(str(description.get("seen", "")).split())
         model.bank = FeatureBank(bank) if bank else None
@@ -109,7 +112,8 @@ def load_as_trained(folder: Path, build: Builder | None) -> Classifier:
     try:
         weighted_parts(model).load_state_dict(state)
     except RuntimeError as error:
-        was = description.get("versions", {}).get("transformers")
+        with files.expecting_our_format(folder / DESCRIPTION):
+            was = description.get("versions", {}).get("transformers")
         if model.architecture.source == "huggingface" and was != versions()["transformers"]:
             raise InputError(
                 f"{folder}: its weights are named as in transformers {was}. Install that version."
@@ -156,12 +160,14 @@ def _build(
             "code. From Python, pass the function that builds it as `build`."
         )
     layout = dict(description["preprocessing"])
-    mean, std = tuple(layout.pop("mean")), tuple(layout.pop("std"))
+    mean, std = (tuple(map(float, layout.pop(key))) for key in ("mean", "std"))
     geometry = Geometry(**layout)
     classes = tuple(description["classes"])
     temperature = float(description["temperature"])
     if not 0 < temperature < torch.inf or not len(mean) == len(std) == geometry.channels:
         raise ValueError("its temperature or normalisation is impossible")
+    if len(classes) < 2 or not all(isinstance(name, str) for name in classes):
+        raise ValueError("its classes are no list of names")
     if description["members"] != max(1, len({key.partition(".")[0] for key in state} - {_TRUNK})):
         raise ValueError("its two files disagree on the number of members")
 

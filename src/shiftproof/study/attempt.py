@@ -14,12 +14,14 @@ from shiftproof.methods.base import Run
 from shiftproof.methods.joining import JoinedParts
 from shiftproof.methods.spec import Spec
 from shiftproof.models.heads import last_layer
-from shiftproof.study.first_head import has_linear_head, solving_member
+from shiftproof.study.first_head import FirstHeads, has_linear_head
 from shiftproof.study.setup import Setup
 from shiftproof.study.shared_work import SharedWork
-from shiftproof.training.loop import Effort, Seams, fit
+from shiftproof.training.checkpoints import NOWHERE, Checkpoint
+from shiftproof.training.loop import Effort, fit
 from shiftproof.training.plain import ShiftAndFlip, ToNetworkInputs
 from shiftproof.training.recipe import Recipe
+from shiftproof.training.trainer import Seams
 
 _NEW_HEAD_LR = 5e-3  # A fine-tuning rate would hardly move a random head in a few steps.
 
@@ -30,6 +32,7 @@ class Attempt:
     Args:
         trial: The networks are thrown away, so a pretrained one needs no fitted head.
         shared_work: That of an earlier attempt in the same run.
+        checkpoints: Where its fits keep theirs.
     """
 
     def __init__(
@@ -40,7 +43,9 @@ class Attempt:
         *,
         trial: bool = False,
         shared_work: SharedWork | None = None,
+        checkpoints: Checkpoint = NOWHERE,
     ) -> None:
+        self._checkpoints = checkpoints
         self.seed, self.hardware = seed, setup.hardware
         lr = spec.lr or (setup.head_lr if spec.frozen else setup.recipe.lr)
         self.recipe = replace(setup.recipe, epochs=spec.epochs or setup.recipe.epochs, lr=lr)
@@ -77,7 +82,23 @@ class Attempt:
         """Each `variant` has its own order of data and its own augmentation."""
         seams = replace(self.seams, observers=[*self.seams.observers, *observers])
         seed = derive_seed(self.seed, "variant", variant) if variant else self.seed
-        return fit(self.model.members, examples, recipe, seams, seed=seed, hardware=self.hardware)
+        effort = fit(
+            self.model.members,
+            examples,
+            recipe,
+            seams,
+            seed=seed,
+            hardware=self.hardware,
+            checkpoint=self._checkpoints / "fit",
+        )
+        self.shared_work.saved_seconds += effort.earlier_seconds
+        return effort
+
+    def plan(self) -> Examples:
+        """The leader's, since rounding on another device could choose other examples."""
+        examples = self.parts.plan(self.run.examples)
+        choices = {name: value for name, value in vars(examples).items() if name != "images"}
+        return replace(examples, **self.hardware.team.from_leader(lambda: choices))
 
     def _starting_networks(self, setup: Setup, spec: Spec, trial: bool) -> list[nn.Module]:
         blueprint = setup.blueprint
@@ -92,11 +113,9 @@ class Attempt:
         if trial or not can_solve:
             return [first, *map(self._network, range(1, count))]
         refit = spec.merging is not None and spec.merging.refits_head
+        heads = FirstHeads(blueprint, self._place, self.run, self.shared_work, setup.checkpoints)
         return [
-            solving_member(
-                blueprint, self._place, self.run, member, refit=refit, varied=spec.networks > 1
-            )
-            for member in range(count)
+            heads.member(index, refit=refit, varied=spec.networks > 1) for index in range(count)
         ]
 
     def _network(self, member: int) -> nn.Module:
@@ -106,7 +125,7 @@ class Attempt:
         return self.model.laid_out(network, self.hardware.device)
 
     def _fit_plain(
-        self, epochs: int, objective: Objective, is_done: Callable[[int], bool]
+        self, name: str, epochs: int, objective: Objective, is_done: Callable[[int], bool]
     ) -> tuple[nn.Module, Effort]:
         """Its head is always new, since it is there to show what is learned first."""
         network = self._network(0)
@@ -123,5 +142,7 @@ class Attempt:
             hardware=self.hardware,
             is_done=is_done,
             own_rates=own_rates,
+            checkpoint=self._checkpoints / name,
         )
+        self.shared_work.saved_seconds += effort.earlier_seconds
         return network, effort

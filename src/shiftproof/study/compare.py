@@ -57,13 +57,15 @@ def compare(
     max_cost: float | None = None,
     controls: bool = False,
     sharpness: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
     progress: bool = True,
 ) -> dict[str, Any]:
     """Compare training methods on `data`, and write a study with its report into `out`.
 
     The arguments are the options of `shiftproof compare`. Any data may also be a
     `torch.utils.data.Dataset` of (image, label), and `model` a function that builds an
-    `nn.Module`. Called again with the same `out`, it goes on from the finished runs.
+    `nn.Module`. Called again with the same `out`, it goes on from its checkpoints.
 
     Returns:
         The content of `results.json`.
@@ -122,5 +124,7 @@ def compare(
         data_root=data_root,
         controls=controls,
         sharpness=sharpness,
+        workers=workers,
+        scheduler=scheduler,
     )
     return comparison.run(Path(out), Progress(progress))

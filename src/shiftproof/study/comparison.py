@@ -1,7 +1,9 @@
 """Train each method with each seed, measure them all, and recommend one."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -23,11 +25,17 @@ from shiftproof.study.settings import (
     StrPath,
     TrainingOptions,
     check_outside,
+    check_whole,
     optional_path,
 )
 from shiftproof.study.setup import Setup, prepare
 from shiftproof.study.verdict import Criteria, check_goal
 from shiftproof.study.verdict.goals import CORRUPTED, SHIFT
+from shiftproof.study.workers.crew import Crew
+from shiftproof.study.workers.pools import Pool, dask_pool, local_pool
+from shiftproof.study.workshop import Workshop
+from shiftproof.training.checkpoints import Checkpoint
+from shiftproof.training.hardware import choose_device
 
 _SEEDS = 3
 
@@ -57,39 +65,29 @@ class Comparison:
     shifted_images: int | None = None
     recipe: Mapping[str, Any] = field(default_factory=dict)
     repeat_with: str | None = None
+    workers: int | None = None
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        check_whole("workers", self.workers, 1)
+        if self.workers and self.scheduler:
+            raise InputError("A Dask cluster has its own workers. Drop --workers or --scheduler.")
 
     def run(self, out: Path, progress: Progress) -> results.Results:
         folder = StudyFolder(out)
         check_outside(folder.path, [self.data, *self.sets.all_data()])
         folder.read_manifest()
-
-        with collected_warnings() as warnings:
-            root = optional_path(self.data_root)
-            parts = open_data(self.data, root=root)
-            reported = open_sets(self.sets, parts["train"].classes, root)
-            official = open_official(self.sets, parts["train"].classes)
-            if official and self.folds:
-                raise InputError("--folds corrupts each fold's own images. Drop one of the two.")
-            folds: Any = self.folds or (None if self.seeds or official else "auto")
-            setup = prepare(parts, self.training, progress, reported, self.recipe, folds)
-            pretrained = setup.blueprint.pretrained
-            quick_images = defaults.images_to_corrupt(pretrained, setup.hardware.device)
-            images, blueprint = self._thinned(setup.reported), setup.blueprint
-            sets = gather_sets(
-                images, self.sets, official, blueprint.geometry, blueprint.classes, quick_images
-            )
-            if official:
-                _warn_of_trained_originals(setup.splits.train, sets.images[CORRUPTED])
-            if sets.adapt:
-                check_adaptable(blueprint.network(0, 0), blueprint.start.name)
+        with collected_warnings() as warnings, self._pool() as pool:
+            shop = self._workshop(folder, progress)
+            setup, sets = shop.setup, shop.sets
             check_goal(self.criteria.goal, sets.truths)
-            usual = DEFAULT_FROM_PRETRAINED if pretrained else DEFAULT_METHODS
+            usual = DEFAULT_FROM_PRETRAINED if setup.blueprint.pretrained else DEFAULT_METHODS
             epochs, specs = setup.recipe.epochs, list(self.specs or parse_specs(usual))
             if self.controls:
                 specs = _with_controls(specs, epochs)
             new = manifest.new_manifest(
                 kind="comparison",
-                command=self._words(setup, quick_images),
+                command=self._words(setup),
                 classes=setup.blueprint.classes,
                 setup=setup.describe(),
                 settings=setup.settings(),
@@ -101,8 +99,9 @@ class Comparison:
             manifest.continued(folder, new)
             setup.announce(progress)
             seeds = setup.folds.count if setup.folds else self.seeds or _SEEDS
-            schedule = Schedule(folder, setup, sets, specs, seeds, progress, self.sharpness)
-
+            on_worker = partial(self._on_worker, folder, setup.hardware.precision)
+            crew = Crew(pool, shop, on_worker) if pool else None
+            schedule = Schedule(shop, specs, seeds, self.sharpness, crew)
             with manifest.opened(folder, new, sets) as study:
                 study["failed_runs"] = schedule.train(study["failed_runs"])
                 manifest.keep_warnings(folder, study, warnings)
@@ -110,7 +109,41 @@ class Comparison:
                 if setup.folds:
                     schedule.train_final(results.recommended_method(folder, study, self.criteria))
                 manifest.keep_warnings(folder, study, warnings)
+                schedule.tidy_up()
                 return results.publish(folder, study, self.criteria)
+
+    def _pool(self) -> AbstractContextManager[Pool | None]:
+        if self.scheduler is not None:
+            return dask_pool(self.scheduler)
+        if self.workers is not None and self.workers > 1:
+            return local_pool(self.workers, choose_device(self.training.device))
+        return nullcontext()
+
+    def _workshop(self, folder: StudyFolder, progress: Progress) -> Workshop:
+        root = optional_path(self.data_root)
+        parts = open_data(self.data, root=root)
+        reported = open_sets(self.sets, parts["train"].classes, root)
+        official = open_official(self.sets, parts["train"].classes)
+        if official and self.folds:
+            raise InputError("--folds corrupts each fold's own images. Drop one of the two.")
+        folds: Any = self.folds or (None if self.seeds or official else "auto")
+        setup = prepare(parts, self.training, progress, reported, self.recipe, folds)
+        images, blueprint = self._thinned(setup.reported), setup.blueprint
+        sets = gather_sets(
+            images, self.sets, official, blueprint.geometry, blueprint.classes, _quick_images(setup)
+        )
+        if official:
+            _warn_of_trained_originals(setup.splits.train, sets.images[CORRUPTED])
+        if sets.adapt:
+            check_adaptable(blueprint.network(0, 0), blueprint.start.name)
+        setup = replace(setup, checkpoints=Checkpoint(folder.checkpoints))
+        return Workshop(folder, setup, sets, progress)
+
+    def _on_worker(self, folder: StudyFolder, precision: str, device: str | None) -> Workshop:
+        training = replace(
+            self.training, device=device or self.training.device, precision=precision
+        )
+        return replace(self, training=training)._workshop(folder, Progress(visible=False))
 
     def _thinned(self, reported: Mapping[str, ImageSet]) -> dict[str, ImageSet]:
         return {
@@ -120,16 +153,21 @@ class Comparison:
             for name, images in reported.items()
         }
 
-    def _words(self, setup: Setup, quick_images: int) -> list[str]:
+    def _words(self, setup: Setup) -> list[str]:
         options = self.sets
         if options.corruptions in ("quick", "bar") and setup.blueprint.pretrained:
-            options = replace(options, corrupted_images=options.corrupted_images or quick_images)
+            count = options.corrupted_images or _quick_images(setup)
+            options = replace(options, corrupted_images=count)
         return [
             *("shiftproof", "compare", command.word(self.data)),
             *command.training_flags(self.training, setup),
             *command.set_flags(options),
             *command.flags(sharpness=self.sharpness or None, data_root=self.data_root),
         ]
+
+
+def _quick_images(setup: Setup) -> int:
+    return defaults.images_to_corrupt(setup.blueprint.pretrained, setup.hardware.device)
 
 
 def _warn_of_trained_originals(train: ImageSet, corrupted: ImageSet) -> None:

@@ -18,7 +18,8 @@ from shiftproof.corruptions import corrupt
 from shiftproof.corruptions.apply import BLOCK_IMAGES
 from shiftproof.corruptions.catalogue import MAIN, QUICK_SEVERITIES
 from shiftproof.data.geometry import Geometry
-from shiftproof.data.sources import Data, Source, open_evaluation_set
+from shiftproof.data.source import Source
+from shiftproof.data.sources import Data, open_evaluation_set
 from shiftproof.study.progress import Progress
 from shiftproof.study.settings import StrPath, check_outside, check_whole, optional_path
 

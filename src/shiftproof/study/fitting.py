@@ -1,9 +1,10 @@
 """One fit of a run: plan, train, finish. Runs that need the same fit share it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from shiftproof.core.batch import Step
@@ -27,6 +28,10 @@ class FitKey(NamedTuple):
     variant: int
     rate: float
 
+    @property
+    def name(self) -> str:
+        return f"{self.spec.plain_text}-seed-{self.seed}-variant-{self.variant}"
+
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
@@ -45,9 +50,12 @@ def fitted(
     setup: Setup, key: FitKey, shared_work: SharedWork, on_step: Callable[[Step], None]
 ) -> Fitted:
     def compute() -> Fitted:
-        attempt = Attempt(setup, key.spec, key.seed, shared_work=shared_work)
+        checkpoints = setup.checkpoints / key.name
+        attempt = Attempt(
+            setup, key.spec, key.seed, shared_work=shared_work, checkpoints=checkpoints
+        )
         history = _History(attempt.model, setup.splits.validation)
-        examples = attempt.parts.plan(setup.examples)
+        examples = attempt.plan()
         recipe = replace(attempt.recipe, lr=key.rate * attempt.recipe.lr)
         effort = attempt.fit(examples, recipe, [history, OnStep(on_step)], key.variant)
         attempt.parts.finish(attempt.model.members)
@@ -75,6 +83,8 @@ class OnStep(Observer):
 
 
 class _History(Observer):
+    _FIGURES = ("loss", "validation_accuracy")
+
     def __init__(self, model: Classifier, validation: ImageSet) -> None:
         self.model, self.validation = model, validation
         self.epochs: list[dict[str, float]] = []
@@ -82,3 +92,13 @@ class _History(Observer):
     def after_epoch(self, members: nn.ModuleList, epoch: int, loss: float) -> None:
         accuracy = accuracy_on(self.model, self.validation)
         self.epochs.append({"epoch": epoch + 1, "loss": loss, "validation_accuracy": accuracy})
+
+    def state(self) -> dict[str, Tensor]:
+        rows = [[epoch[key] for key in self._FIGURES] for epoch in self.epochs]
+        return {"history": torch.tensor(rows, dtype=torch.float64)}
+
+    def restore(self, state: Mapping[str, Tensor], members: nn.ModuleList) -> None:
+        self.epochs[:] = [
+            {"epoch": number, **dict(zip(self._FIGURES, row, strict=True))}
+            for number, row in enumerate(state["history"].tolist(), start=1)
+        ]

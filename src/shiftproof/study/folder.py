@@ -9,11 +9,13 @@ runs/METHOD/seed-N/         model/, run.json (written last), logits/, and what o
                             merging.json
 runs/METHOD/final/          after folds, the recommended method's model
 parents/                    the weights that averaged models lie between
+checkpoints/                what unfinished runs go on from
 """
 
 import hashlib
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,7 @@ from shiftproof.core import files
 from shiftproof.core.text import file_name
 from shiftproof.models import saved
 from shiftproof.study.verdict import Truth
+from shiftproof.training import checkpoints
 
 FORMAT = 1
 WRONG_LABELS = "wrong-labels.csv"
@@ -109,6 +112,7 @@ class StudyFolder:
         self.manifest = path / "study.json"
         self.results = path / "results.json"
         self.report = path / "report.html"
+        self.checkpoints = path / checkpoints.FOLDER
 
     def run(self, method: str, seed: int) -> RunFolder:
         return RunFolder(self.path / "runs" / file_name(method) / f"seed-{seed}")
@@ -166,7 +170,15 @@ class StudyFolder:
         return Truth(labels, units, groups, tuple(content["group_names"]), folds), content["names"]
 
     def holds_results(self, manifest: Mapping[str, Any]) -> bool:
-        return self.results.exists() or bool(self.all_finished_runs(manifest))
+        is_begun = any(path.is_file() for path in self.checkpoints.rglob("[!.]*"))
+        return is_begun or self.results.exists() or bool(self.all_finished_runs(manifest))
+
+    def sweep(self) -> None:
+        """Remove what killed writers and finished workers left."""
+        files.remove_partial_files(self.path)
+        for path in [*sorted(self.checkpoints.rglob("*"), reverse=True), self.checkpoints]:
+            with suppress(OSError):
+                (path.unlink if path.suffix == ".lock" else path.rmdir)()
 
     def _truth(self, set_name: str) -> Path:
         return self.path / "sets" / f"{_set_path(set_name)}.json"

@@ -34,10 +34,6 @@ def new_manifest(
     criteria: Criteria,
 ) -> Manifest:
     """`settings`, and the fingerprints in `inputs`, must stay as they are for runs to compare."""
-    fingerprints = {name: images.fingerprint() for name, images in sets.images.items()}
-    if sets.corruptions:
-        kinds = [sets.corruptions["mode"], cells(sets.corruptions)]
-        fingerprints[CORRUPTED] += "/" + hashlib.sha256(json.dumps(kinds).encode()).hexdigest()[:16]
     return {
         "kind": kind,
         "command": list(command),
@@ -46,13 +42,21 @@ def new_manifest(
         "setup": {**setup, "corruptions": sets.corruptions},
         "settings": dict(settings),
         "inputs": dict(inputs),
-        "sets": fingerprints,
+        "sets": fingerprints_of(sets),
         "unlabelled": [name for name in sets.images if name not in sets.labelled],
         "methods": list(methods),
         "criteria": asdict(criteria),
         "warnings": [],
         "failed_runs": [],
     }
+
+
+def fingerprints_of(sets: Sets) -> dict[str, str]:
+    fingerprints = {name: images.fingerprint() for name, images in sets.images.items()}
+    if sets.corruptions:
+        kinds = [sets.corruptions["mode"], cells(sets.corruptions)]
+        fingerprints[CORRUPTED] += "/" + hashlib.sha256(json.dumps(kinds).encode()).hexdigest()[:16]
+    return fingerprints
 
 
 def method_entry(spec: Spec, default_epochs: int) -> dict[str, Any]:
@@ -77,7 +81,7 @@ def continued(folder: StudyFolder, new: Manifest) -> Manifest:
             for entry in old["methods"]
             if entry["method"] in asked or folder.finished_runs(entry["method"])
         }
-        if differences := _differences(old, new) or _method_differences(kept, asked):
+        if differences := differences_between(old, new) or _method_differences(kept, asked):
             raise InputError(
                 f"{folder.path}: holds a study with other settings or data: "
                 f"{'; '.join(differences)}. Choose another --out, or repeat its settings to "
@@ -118,7 +122,7 @@ def _method_differences(kept: Mapping[str, Any], asked: Mapping[str, Any]) -> li
     return differences
 
 
-def _differences(old: Manifest, new: Manifest) -> list[str]:
+def differences_between(old: Manifest, new: Manifest) -> list[str]:
     if old["kind"] != new["kind"]:
         return [f"it is of the kind {old['kind']!r}"]
     settings = [

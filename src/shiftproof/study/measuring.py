@@ -10,6 +10,7 @@ from torch import Tensor
 from shiftproof.core import files
 from shiftproof.core.errors import InputError, warn
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.pixels import Images
 from shiftproof.data.spectrum import Spectrum
 from shiftproof.evaluation.adaptation import adapted_logits
 from shiftproof.evaluation.figures import confident_mistakes
@@ -39,14 +40,16 @@ def measure(
     progress: Progress,
     seconds: float,
     spectrum: Callable[[], Spectrum] | None = None,
+    names: Sequence[str] | None = None,
 ) -> None:
     """Save the outputs that `runs` still lack. All models see each corrupted set as it is made.
 
     `spectrum` gives the training images' principal components, where those are at hand.
+    `names` limits the work to some sets and corruptions.
     """
     measurer = _Measurer(folder, sets, builder, spectrum)
     recipes = {cell_name(*cell): cell for cell in cells(sets.corruptions)}
-    names = logit_names(sets.images, sets.corruptions)
+    names = names or logit_names(sets.images, sets.corruptions)
     runs = [run for run in runs if any(measurer.lacks(run, name) for name in names)]
     units = sum(sets.count_images(run.seed) for run in runs)
     with progress.task("Measuring", units, seconds) as advance:
@@ -126,7 +129,7 @@ class _Measurer:
             run.write_outputs(adapted_name(name), {"logits": source.among_its_classes(logits)})
 
     @torch.no_grad()
-    def _spread(self, run: RunFolder, device: torch.device, images: Tensor) -> dict[str, Tensor]:
+    def _spread(self, run: RunFolder, device: torch.device, images: Images) -> dict[str, Tensor]:
         """An anchored model's spread over its references, on evenly spaced images."""
         if saved.describe(run.model)["anchoring"] is None:
             return {}
@@ -137,7 +140,7 @@ class _Measurer:
         return {"spread": torch.cat([uncertainty(model, part.to(device)) for part in batches])}
 
 
-def model_facts(run: RunFolder, model: Classifier, images: Tensor) -> dict[str, Any]:
+def model_facts(run: RunFolder, model: Classifier, images: Images) -> dict[str, Any]:
     """What scoring needs of `model`, which was loaded from `run`, and what it costs to use."""
     return {
         "temperature": model.temperature,

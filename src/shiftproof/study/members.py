@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.pixels import Images
 from shiftproof.data.spectrum import Spectrum
 from shiftproof.evaluation import diversity
 from shiftproof.models.classifier import Classifier
@@ -39,7 +40,7 @@ def save_saliency(
     run: RunFolder,
     model: Classifier,
     set_name: str,
-    images: Tensor,
+    images: Images,
     labels: Tensor,
 ) -> None:
     picks = spread_over(len(images), _SALIENCY_IMAGES)

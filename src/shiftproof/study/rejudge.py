@@ -55,7 +55,7 @@ def _from_results_alone(folder: StudyFolder, changes: dict[str, Any]) -> dict[st
     if changes or not folder.results.is_file():
         raise InputError(
             f"{folder.path}: the study is not finished, or its logits were removed. "
-            "Run the command that started it again; it goes on from its finished runs."
+            "Run the command that started it again; it goes on from its checkpoints."
         )
     content = files.read_json(folder.results, FORMAT)
     results.write_page(folder, content)

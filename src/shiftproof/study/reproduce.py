@@ -43,6 +43,8 @@ def reproduce(
     out: StrPath = "shiftproof-claims",
     data_root: StrPath | None = None,
     device: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
     progress: bool = True,
 ) -> dict[str, Any]:
     """Run the experiment for a claim, and write its table and plot into `out`/NAME-SCALE.
@@ -63,7 +65,9 @@ def reproduce(
     options = command.flags(scale=scale, data_root=data_root, device=device, out=out)
     typed = shlex.join(["shiftproof", "reproduce", name, *options])
     display.note(f"Claim:  {claim.statement}\nExpect: {experiment.expected_time}")
-    place = Workplace(Path(out) / "studies", optional_path(data_root), device, display, typed)
+    place = Workplace(
+        Path(out) / "studies", optional_path(data_root), device, display, typed, workers, scheduler
+    )
     evidence = experiment.run(place)
     result = {
         "format": FORMAT,

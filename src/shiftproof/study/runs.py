@@ -1,46 +1,42 @@
 """One run: fit, merge, calibrate."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
-from itertools import pairwise
+from dataclasses import asdict, dataclass
 from typing import Any
 
-import torch
-
 from shiftproof.core.batch import Step
-from shiftproof.core.errors import InputError, warn
+from shiftproof.core.errors import warn
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.wording import a_few
 from shiftproof.evaluation.calibration import (
-    FEWEST_FAMILIAR,
-    check_score,
     familiar_outputs,
     set_thresholds,
 )
 from shiftproof.evaluation.figures import score_labelled
-from shiftproof.evaluation.logits import seconds_per_image
 from shiftproof.evaluation.temperature import fit_temperature
 from shiftproof.methods.findings import Pace
 from shiftproof.methods.merging.methods import Merging
 from shiftproof.methods.merging.weights import interpolate
 from shiftproof.methods.spec import Spec
 from shiftproof.models.classifier import Classifier
-from shiftproof.models.heads import has_layers
 from shiftproof.models.weight_files import State
 from shiftproof.study.attempt import Attempt
-from shiftproof.study.fitting import Fitted, OnStep, accuracy_on, fits_of, fitted, snapshot
-from shiftproof.study.progress import Progress
+from shiftproof.study.fitting import Fitted, accuracy_on, fits_of, fitted, snapshot
+from shiftproof.study.progress import Advance, Progress
 from shiftproof.study.setup import Setup
-from shiftproof.training.hardware import is_out_of_memory, lacks_derivative
+from shiftproof.training.hardware import is_out_of_memory
 from shiftproof.training.loop import DivergenceError
-
-_TRIAL_STEPS = 4
 
 
 class RunError(Exception):
     """One run failed, for a reason that need not touch the others."""
+
+    @property
+    def may_pass(self) -> bool:
+        """A run that diverged would do so again, but memory may be free next time."""
+        return not isinstance(self.__cause__, DivergenceError)
 
 
 @dataclass(frozen=True)
@@ -53,21 +49,6 @@ class Trained:
     pace: Pace | None
     parents: tuple[State, State] | None
     unmet: str | None
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """`head_seconds` are those of a pretrained network's first head."""
-
-    fit_seconds: float
-    fits: int
-    head_seconds: float
-    calibration_seconds: float
-    seconds_per_image: float
-
-    @property
-    def run_seconds(self) -> float:
-        return self.head_seconds + self.fits * self.fit_seconds + self.calibration_seconds
 
 
 def train_run(
@@ -86,13 +67,10 @@ def train_run(
     started, final = time.perf_counter(), temperature is not None
     title = f"{spec.text}, " + ("the final model" if final else f"{setup.repeat} {seed}")
     keys, parents = fits_of(spec, seed), None
-    with _as_run_error(), progress.task(f"Training {title}", len(keys), seconds) as advance:
+    with as_run_error(), progress.task(f"Training {title}", len(keys), seconds) as advance:
         attempt = Attempt(setup, spec, seed)
         model, validation = attempt.model, attempt.parts.unspent(setup.splits.validation)
-        fits = [
-            fitted(setup, key, attempt.shared_work, lambda step: advance(1 / step.total))
-            for key in keys
-        ]
+        fits = [fitted(setup, key, attempt.shared_work, _by_step(advance)) for key in keys]
         if fits and spec.merging:
             parents = _merge(model, spec.merging, fits, validation)
         elif fits:
@@ -130,6 +108,18 @@ def train_run(
     return Trained(model, provenance, record, pace, parents, unmet)
 
 
+def _by_step(advance: Advance) -> Callable[[Step], None]:
+    """One unit for a fit, which may go on from a checkpoint."""
+    shown = 0
+
+    def on_step(step: Step) -> None:
+        nonlocal shown
+        advance((step.index + 1 - shown) / step.total)
+        shown = step.index + 1
+
+    return on_step
+
+
 def _merge(
     model: Classifier, merging: Merging, fits: list[Fitted], validation: ImageSet
 ) -> tuple[State, State]:
@@ -145,60 +135,8 @@ def _merge(
     return start, tuned
 
 
-def try_out(setup: Setup, spec: Spec) -> Estimate:
-    """A few steps with a throwaway model: what cannot work fails now, and the rest is timed."""
-    try:
-        with _as_run_error():
-            return _time_a_few_steps(setup, spec)
-    except RunError as error:
-        raise InputError(f"{spec.text} cannot be trained: {error}.") from error
-    except RuntimeError as error:
-        if not lacks_derivative(error):
-            raise
-        raise InputError(
-            f"{spec.text} cannot train this network, because PyTorch's {error}. "
-            "Choose another --model or method."
-        ) from error
-
-
-def _time_a_few_steps(setup: Setup, spec: Spec) -> Estimate:
-    attempt = Attempt(setup, spec, seed=0, trial=True)
-    examples, recipe, fits = setup.examples, attempt.recipe, len(fits_of(spec, 0))
-    check_score(attempt.model, setup.target, has_features=has_layers(attempt.model.members[0]))
-    for fold in range(1, setup.folds.count if setup.folds and spec.needs_validation else 0):
-        Attempt(setup.for_seed(fold), spec, fold, trial=True)  # Its validation images may not do.
-    validation = setup.splits.validation.images
-    per_step = _seconds_per_step(setup, attempt) if fits else 0
-    per_image = seconds_per_image(attempt.model, validation)
-    per_epoch = per_step * examples.steps_per_epoch(recipe.batch_size) + per_image * len(validation)
-    needs_head = setup.blueprint.pretrained and not spec.frozen
-    return Estimate(
-        per_epoch * spec.fitting.expected_epochs(recipe.epochs),
-        fits,
-        needs_head * per_image * len(examples),
-        per_image * (max(len(validation), FEWEST_FAMILIAR) + len(setup.splits.calibration)),
-        per_image,
-    )
-
-
-def _seconds_per_step(setup: Setup, attempt: Attempt) -> float:
-    examples, recipe = setup.examples, attempt.recipe
-    batch_size = min(recipe.batch_size, len(examples))
-    visits = torch.arange(_TRIAL_STEPS * batch_size) % len(examples)
-    few = replace(examples, indices=visits, weights=examples.weights[visits])
-    moments: list[float] = []
-
-    def clock(_: Step) -> None:
-        setup.hardware.synchronize()
-        moments.append(time.perf_counter())
-
-    # No learning: a rate that diverges is the failure of a run, not of the study.
-    attempt.fit(few, replace(recipe, epochs=1, batch_size=batch_size, lr=0.0), [OnStep(clock)])
-    return min(later - earlier for earlier, later in pairwise(moments))
-
-
 @contextmanager
-def _as_run_error() -> Iterator[None]:
+def as_run_error() -> Iterator[None]:
     try:
         yield
     except DivergenceError as error:

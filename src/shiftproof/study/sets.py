@@ -19,8 +19,10 @@ from shiftproof.corruptions.catalogue import (
 )
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.limits import check_scorable
 from shiftproof.data.readers.corrupted import CorruptedFiles, list_corrupted
-from shiftproof.data.sources import Source, open_evaluation_set
+from shiftproof.data.source import Source
+from shiftproof.data.sources import open_evaluation_set
 from shiftproof.data.splits import stratified_part
 from shiftproof.study.progress import Progress
 from shiftproof.study.settings import SetOptions
@@ -59,7 +61,8 @@ class Sets:
         clean = self.images[CORRUPTED]
         if self.read_cell:
             return replace(clean, images=self.read_cell(name, severity).images)
-        return replace(clean, images=corrupt(clean.images, name, severity))
+        images = clean.images.edited(lambda some, at: corrupt(some, name, severity, start=at.start))
+        return replace(clean, images=images)
 
     def is_adapted(self, name: str) -> bool:
         return self.adapt and name != TEST and name in self.labelled
@@ -89,6 +92,7 @@ def open_sets(options: SetOptions, classes: Sequence[str], root: Path | None) ->
         sources[SHIFT + name] = sources[SHIFT + name].restricted()
     for source in sources.values():
         source.check_classes(classes)
+        check_scorable(len(source), len(classes), source.origin)
     return sources
 
 

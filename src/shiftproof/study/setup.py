@@ -13,7 +13,8 @@ from shiftproof.data.alterations import parse_alteration
 from shiftproof.data.batches import Examples
 from shiftproof.data.holding_out import hold_out, require_every_class
 from shiftproof.data.image_set import ImageSet
-from shiftproof.data.sources import Source
+from shiftproof.data.limits import check_scorable
+from shiftproof.data.source import Source
 from shiftproof.data.splits import Splits, warn_if_seen
 from shiftproof.data.statistics import channel_statistics
 from shiftproof.data.units import sketch
@@ -28,8 +29,11 @@ from shiftproof.study.settings import TrainingOptions
 from shiftproof.study.shared_work import Store
 from shiftproof.study.splitting import Folds, split
 from shiftproof.study.verdict.goals import SHIFT, TEST
+from shiftproof.training.checkpoints import NOWHERE, Checkpoint
 from shiftproof.training.hardware import Hardware
 from shiftproof.training.recipe import Recipe
+
+FINAL = "final"
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Setup:
     Attributes:
         reported: The sets to measure on, by name, the test set included.
         folds: If given, `splits` is the first fold's, and the test set holds every fold.
+        checkpoints: Where the runs on these `splits` keep unfinished work.
     """
 
     origin: str
@@ -53,21 +58,32 @@ class Setup:
     target: Target = field(default_factory=Target)
     folds: Folds | None = None
     shared: Store = field(default_factory=dict)
+    checkpoints: Checkpoint = NOWHERE
 
     @property
     def repeat(self) -> str:
         return "fold" if self.folds else "seed"
 
     def for_seed(self, seed: int) -> "Setup":
-        return self._with(self.folds.splits(seed)) if self.folds else self
+        return (
+            self._with(self.folds.splits(seed), self.checkpoints_of(seed)) if self.folds else self
+        )
 
     def for_final_model(self, *, keep_validation: bool) -> "Setup":
         assert self.folds is not None
-        return self._with(self.folds.final_splits(keep_validation=keep_validation))
+        splits = self.folds.final_splits(keep_validation=keep_validation)
+        return self._with(
+            splits, self.checkpoints / FINAL / ("tuned" if keep_validation else "all")
+        )
 
-    def _with(self, splits: Splits) -> "Setup":
+    def checkpoints_of(self, seed: int) -> Checkpoint:
+        return self.checkpoints / f"fold-{seed}" if self.folds else self.checkpoints
+
+    def _with(self, splits: Splits, checkpoints: Checkpoint) -> "Setup":
         preprocessing = _preprocessing(self.blueprint, splits)
-        return replace(self, splits=splits, preprocessing=preprocessing, shared={})
+        return replace(
+            self, splits=splits, preprocessing=preprocessing, shared={}, checkpoints=checkpoints
+        )
 
     @cached_property
     def examples(self) -> Examples:
@@ -175,6 +191,9 @@ def prepare(
         sources.pop(TEST, None)
     for each in sources.values():
         each.check_classes(source.classes)
+    if reported is not None:
+        tested = len(sources[TEST]) if TEST in sources else len(source) // 5
+        check_scorable(tested, len(source.classes), "The test set")
     if isinstance(folds, int) and TEST in sources:
         raise InputError("--folds tests on the training images, and here is a test set. Drop one.")
     network = blueprint.checked_network()

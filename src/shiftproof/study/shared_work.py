@@ -13,7 +13,8 @@ class SharedWork:
 
     Attributes:
         saved_seconds: What the run would have spent alone. Its cost includes this, or the order
-            of the runs would decide which method looks cheap.
+            of the runs would decide which method looks cheap. It also holds what the run had
+            spent before it was stopped.
     """
 
     def __init__(self, store: Store) -> None:

@@ -9,7 +9,6 @@ from shiftproof.data.alterations import Alteration
 from shiftproof.data.folds import NO_FOLD, with_folds
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.splits import Splits, joined, make_splits, warn_of_leaks
-from shiftproof.data.units import pixel_digests
 from shiftproof.data.wording import counted
 from shiftproof.study.defaults import FEW_IMAGES, FOLDS
 from shiftproof.study.verdict.goals import TEST
@@ -132,9 +131,9 @@ def _altered(splits: Splits, alteration: Alteration | None) -> Splits:
 
 def _overlapping(validation: ImageSet, reported: Mapping[str, ImageSet]) -> str | None:
     """The name of a reported set that shares more than a few stray copies with `validation`."""
-    tuned_on = set(pixel_digests(validation.images))
+    tuned_on = set(validation.images.digests())
     for name, images in reported.items():
-        shared = tuned_on.intersection(pixel_digests(images.images))
+        shared = tuned_on.intersection(images.images.digests())
         if len(shared) > _STRAY_COPIES * min(len(validation), len(images)):
             return name
     return None

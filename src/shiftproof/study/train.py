@@ -1,22 +1,22 @@
 """Train one model."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
-from shiftproof.core import files
 from shiftproof.core.errors import InputError, collected_warnings
 from shiftproof.core.text import duration
 from shiftproof.data.sources import Data, open_data
 from shiftproof.evaluation.thresholds import Target
 from shiftproof.methods.catalogue import BASELINE
-from shiftproof.methods.spec import parse_specs
-from shiftproof.models import saved
+from shiftproof.methods.spec import Spec, parse_specs
 from shiftproof.models.architectures import Builder
 from shiftproof.models.start import Model
 from shiftproof.report.wording import promises
+from shiftproof.study.manifest import Manifest, differences_between
+from shiftproof.study.model_folder import ModelFolder
 from shiftproof.study.progress import Progress
-from shiftproof.study.runs import RunError, train_run, try_out
+from shiftproof.study.runs import RunError, train_run
 from shiftproof.study.settings import (
     StrPath,
     TrainingOptions,
@@ -24,7 +24,10 @@ from shiftproof.study.settings import (
     check_whole,
     optional_path,
 )
-from shiftproof.study.setup import prepare
+from shiftproof.study.setup import Setup, prepare
+from shiftproof.study.trial import try_out
+from shiftproof.training.hardware import own_device
+from shiftproof.training.team import Team, joined
 
 
 def train(
@@ -60,7 +63,8 @@ def train(
 
     The arguments are the options of `shiftproof train`. `data` may also be a
     `torch.utils.data.Dataset` of (image, label), and `model` a function that builds an
-    `nn.Module`.
+    `nn.Module`. Called again with the same `out`, it goes on from its checkpoints. Under
+    `torchrun`, the processes share each batch.
 
     Returns:
         The model's folder, for `load` and `evaluate`.
@@ -99,26 +103,63 @@ def train(
             anomaly_score=anomaly_score,
         ),
     )
-    folder, display = Path(out), Progress(progress)
-    check_outside(folder, [data])
-    files.check_free(folder)
+    check_outside(Path(out), [data])
+    where = own_device(device)
+    with joined(where) as team, collected_warnings():
+        folder, display = ModelFolder(Path(out), team), Progress(progress and team.leads)
+        folder.check_ours()
+        parts = open_data(data, root=optional_path(data_root))
+        setup = prepare(parts, replace(options, device=str(where)), display)
+        request = _request(setup, spec, seed)
+        _check_team(team, setup, request)
+        if folder.holds_model_of(request):
+            display.note("This model is finished already.")
+        else:
+            hardware = replace(setup.hardware, team=team)
+            setup = replace(setup, hardware=hardware, checkpoints=folder.checkpoints)
+            _train(setup, spec, seed, folder, request, display)
+    return folder.path
 
-    with collected_warnings():
-        setup = prepare(open_data(data, root=optional_path(data_root)), options, display)
-        setup.announce(display)
-        seconds = try_out(setup, spec).run_seconds
-        display.note(f"Method: {spec.text}. {spec.summary}\nExpect about {duration(seconds)}.")
-        display.expect(seconds)
-        with files.filling(folder):
-            try:
-                trained = train_run(setup, spec, seed, display, seconds)
-            except RunError as error:
-                raise InputError(f"Training failed: {error}. No model was saved.") from error
-            saved.save(trained.model, folder, trained.provenance)
+
+def _train(
+    setup: Setup, spec: Spec, seed: int, folder: ModelFolder, request: Manifest, display: Progress
+) -> None:
+    setup.announce(display)
+    seconds = try_out(setup, spec).run_seconds
+    display.note(f"Method: {spec.text}. {spec.summary}\nExpect about {duration(seconds)}.")
+    display.expect(seconds)
+    with folder.training(request):
+        try:
+            trained = train_run(setup, spec, seed, display, seconds)
+        except RunError as error:
+            if not error.may_pass:
+                folder.checkpoints.remove()
+            raise InputError(f"Training failed: {error}. No model was saved.") from error
+        folder.save(trained.model, trained.provenance, request)
     if trained.unmet:
         raise InputError(
-            f"{trained.unmet}. The model is saved in {folder} with the usual thresholds; "
+            f"{trained.unmet}. The model is saved in {folder.path} with the usual thresholds; "
             "`shiftproof calibrate` sets others."
         )
     display.note(promises(asdict(trained.model.thresholds)))
-    return folder
+
+
+def _request(setup: Setup, spec: Spec, seed: int) -> Manifest:
+    """What must be the same for a stopped run to go on."""
+    settings = {"method": spec.plain_text, "seed": seed} | setup.settings()
+    return {"kind": "model", "settings": settings, "inputs": setup.fingerprints(), "sets": {}}
+
+
+def _check_team(team: Team, setup: Setup, request: Manifest) -> None:
+    for other in team.from_all(request):
+        if differences := differences_between(other, request):
+            raise InputError(
+                f"torchrun's processes disagree: {'; '.join(differences)}. Give every machine the "
+                "same data and options, and --precision if their devices differ."
+            )
+    # An epoch is cut evenly, so a batch may be half the size; batch norm needs two examples.
+    if team.size > 1 and min(setup.recipe.batch_size // 2, len(setup.splits.train)) < 2 * team.size:
+        raise InputError(
+            f"{team.size} processes share each batch, so they need at least --batch-size "
+            f"{4 * team.size}. Raise it, or start fewer."
+        )

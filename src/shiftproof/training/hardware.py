@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import torch
 
 from shiftproof.core.errors import InputError
+from shiftproof.core.launch import launched_as
+from shiftproof.training.team import ALONE, Team
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -18,6 +20,7 @@ class Hardware:
 
     device: torch.device
     precision: str
+    team: Team = ALONE
 
     @classmethod
     def choose(cls, device: str | None = None, precision: str | None = None) -> "Hardware":
@@ -74,6 +77,19 @@ def choose_device(name: str | None) -> torch.device:
     if str(name) not in present:
         raise InputError(f"Device {name!r} is not available. Choose from {', '.join(present)}.")
     return torch.device(name)
+
+
+def own_device(name: str | None) -> torch.device:
+    """`choose_device`, where each of `torchrun`'s processes takes a GPU of its own."""
+    device, place = choose_device(name), launched_as()
+    if place.processes == 1 or device.type == "cpu":
+        return device
+    if device != torch.device("cuda") or place.rank_on_machine >= torch.cuda.device_count():
+        raise InputError(
+            f"Each of torchrun's processes needs a CUDA device of its own, and {device} does not "
+            "give it one. Start one process for each GPU and drop --device, or add --device cpu."
+        )
+    return torch.device("cuda", place.rank_on_machine)
 
 
 def at_least_float32(values: torch.Tensor) -> torch.Tensor:

@@ -1,40 +1,38 @@
-"""The one training loop. It knows the four seams, and no method."""
+"""The one training loop: epochs, and the checkpoints between and inside them."""
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from shiftproof.core.batch import Batch, Step
-from shiftproof.core.seams import BatchTransform, GradientRule, Objective, Observer
-from shiftproof.core.seeds import derive_seed, global_seed
+from shiftproof.core.batch import Step
 from shiftproof.data.batches import Examples
-from shiftproof.training import plain
+from shiftproof.training.checkpoints import NOWHERE, Checkpoint, nested, part_of
 from shiftproof.training.hardware import Hardware
 from shiftproof.training.recipe import Recipe
+from shiftproof.training.trainer import Seams, Trainer
+
+SECONDS_BETWEEN_CHECKPOINTS = 180
 
 
 class DivergenceError(ArithmeticError):
     """The loss or the outputs stopped being numbers."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Seams:
-    transforms: Sequence[BatchTransform] = ()
-    objective: Objective = plain.cross_entropy
-    gradient_rule: GradientRule = plain.one_gradient
-    observers: Sequence[Observer] = ()
-
-
 @dataclass(frozen=True)
 class Effort:
-    """The optimiser steps and their time, data included and work between epochs left out."""
+    """The optimiser steps and their time, data included and work between epochs left out.
+
+    Attributes:
+        earlier_seconds: All the time that the fit had taken when it was last stopped.
+    """
 
     steps: int
     seconds: float
+    earlier_seconds: float = 0.0
 
 
 def fit(
@@ -47,86 +45,83 @@ def fit(
     hardware: Hardware,
     is_done: Callable[[int], bool] = lambda epochs: False,
     own_rates: Mapping[nn.Module, float] | None = None,
+    checkpoint: Checkpoint = NOWHERE,
 ) -> Effort:
     """Train `members`, which are on the hardware's device, in place.
 
-    `is_done` is given the number of finished epochs after each, and may end the fit early.
-    `own_rates` gives some layers another peak learning rate.
+    Args:
+        is_done: Is given the number of finished epochs after each, and may end the fit early.
+        own_rates: Gives some layers another peak learning rate.
+        checkpoint: The fit goes on from here. One that had finished takes no further step.
     """
     trainer = Trainer(members, recipe, seams, hardware, own_rates)
+    log = _Log(trainer, checkpoint)
     steps_per_epoch = examples.steps_per_epoch(recipe.batch_size)
     total = steps_per_epoch * recipe.epochs
-    seconds = 0.0
-    for epoch in range(recipe.epochs):
-        started = time.perf_counter()
-        members.train()
-        for layer in trainer.momenta if recipe.keeps_statistics else ():
-            layer.eval()
-        loss_sum = torch.zeros((), device=hardware.device)
-        batches = examples.batches(recipe.batch_size, seed, epoch, hardware.device)
-        for index, batch in enumerate(batches, start=epoch * steps_per_epoch):
-            loss_sum += trainer.train_step(batch, Step(seed, index, total, epoch))
-        # The only read from the device in an epoch, so the host never waits for a step.
-        loss = loss_sum.item() / (steps_per_epoch * len(members))
-        seconds += time.perf_counter() - started
+    while not log.is_finished:
+        epoch, done = divmod(log.steps, steps_per_epoch)
+        trainer.start_epoch()
+        for batch in examples.batches(recipe.batch_size, seed, epoch, hardware.device, done):
+            log.count(trainer.train_step(batch, Step(seed, log.steps, total, epoch)))
+            if log.is_due and log.steps % steps_per_epoch:
+                log.stop_clock()
+                log.save()
+        log.stop_clock()
+        loss = log.loss_sum.item() / (steps_per_epoch * len(members))
         if not math.isfinite(loss):
             raise DivergenceError(f"the loss became {loss} in epoch {epoch + 1}; try a lower lr")
+        hardware.team.copy_buffers(members)
         for observer in seams.observers:
             observer.after_epoch(members, epoch, loss)
-        if is_done(epoch + 1):
-            break
+        log.loss_sum.zero_()
+        log.is_finished = is_done(epoch + 1) or log.steps == total
+        log.save()
     members.zero_grad()
-    return Effort(steps_per_epoch * (epoch + 1), seconds)
+    return Effort(log.steps, log.seconds, log.earlier_seconds)
 
 
-class Trainer:
-    """The state that lasts from one step to the next."""
+class _Log:
+    """How far a fit has come. The loss is summed on the device, so no step waits for it."""
 
-    def __init__(
-        self,
-        members: nn.ModuleList,
-        recipe: Recipe,
-        seams: Seams,
-        hardware: Hardware,
-        own_rates: Mapping[nn.Module, float] | None = None,
-    ) -> None:
-        self.members = members
-        self.recipe = recipe
-        self.seams = seams
-        self.hardware = hardware
-        self.transforms = sorted(seams.transforms, key=lambda transform: transform.stage)
-        self.optimizer = recipe.build_optimizer(members, hardware, own_rates)
-        self.scaler = hardware.scaler()
-        hardware.keep_freed_memory()
-        self.momenta = {
-            layer: layer.momentum
-            for layer in members.modules()
-            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d) and layer.momentum
+    def __init__(self, trainer: Trainer, checkpoint: Checkpoint) -> None:
+        self._trainer, self._checkpoint = trainer, checkpoint
+        self.steps, self.seconds, self.earlier_seconds, self.is_finished = 0, 0.0, 0.0, False
+        self.loss_sum = torch.zeros((), device=trainer.hardware.device)
+        if (saved := checkpoint.read()) is not None:
+            try:
+                self._restore(saved)
+            except (LookupError, RuntimeError, ValueError) as error:
+                raise checkpoint.unusable(f"{type(error).__name__}: {error}") from error
+        self._opened = self._saved = time.perf_counter()
+
+    @property
+    def is_due(self) -> bool:
+        return time.perf_counter() - self._saved > SECONDS_BETWEEN_CHECKPOINTS
+
+    def count(self, loss: Tensor) -> None:
+        self.steps += 1
+        self.loss_sum += loss
+
+    def stop_clock(self) -> None:
+        self._trainer.hardware.synchronize()
+        self.seconds += time.perf_counter() - self._saved
+
+    def save(self) -> None:
+        """Also starts the clock again."""
+        numbers = {
+            "steps": self.steps,
+            "seconds": self.seconds,
+            "all_seconds": self.earlier_seconds + time.perf_counter() - self._opened,
+            "is_finished": self.is_finished,
         }
+        own = {name: torch.tensor(x, dtype=torch.float64) for name, x in numbers.items()}
+        own["loss_sum"] = self.loss_sum
+        self._checkpoint.write(nested({"log": own}) | self._trainer.state())
+        self._saved = time.perf_counter()
 
-    def train_step(self, batch: Batch, step: Step) -> Tensor:
-        for transform in self.transforms:
-            batch = transform(batch, step)
-
-        def backpropagate() -> Tensor:
-            dropout_seed = derive_seed(step.seed, "dropout", step.index)
-            with global_seed(dropout_seed, self.hardware.device), self.hardware.autocast():
-                loss = self.seams.objective(self.members, batch, step)
-            self.scaler.scale(loss).backward()
-            return loss.detach()
-
-        self._follow_schedules(step)
-        self.optimizer.zero_grad()
-        loss = self.seams.gradient_rule(self.members, backpropagate, step)
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        for observer in self.seams.observers:
-            observer.after_step(self.members, step)
-        return loss
-
-    def _follow_schedules(self, step: Step) -> None:
-        for group in self.optimizer.param_groups:
-            group["lr"] = group["scale"] * self.recipe.rate_at(step.index, step.total)
-        # A plain mean at first, or a short run would predict with batch norm's initial statistics.
-        for layer, momentum in self.momenta.items():
-            layer.momentum = max(momentum, 1 / (step.index + 1))
+    def _restore(self, saved: Mapping[str, Tensor]) -> None:
+        own = part_of(saved, "log")
+        self.steps, self.is_finished = int(own["steps"]), bool(own["is_finished"])
+        self.seconds, self.earlier_seconds = float(own["seconds"]), float(own["all_seconds"])
+        self.loss_sum.copy_(own["loss_sum"])
+        self._trainer.restore(saved)

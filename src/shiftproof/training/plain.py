@@ -8,21 +8,23 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shiftproof.core.batch import Batch, Step
-from shiftproof.core.seams import Stage
+from shiftproof.core.seams import Backpropagate, Stage
+from shiftproof.core.sharing import Share
 from shiftproof.data.augment.crop import shift_and_flip
 from shiftproof.training.hardware import at_least_float32
 
 
 def cross_entropy(members: nn.ModuleList, batch: Batch, step: Step) -> Tensor:
     logits = [member(batch.inputs) for member in members]
-    return summed_cross_entropy(logits, batch.targets, batch.weights)
+    return summed_cross_entropy(logits, batch.targets, batch.weights, batch.share)
 
 
 def summed_cross_entropy(
-    logits: Iterable[Tensor], targets: Tensor, weights: Tensor | None
+    logits: Iterable[Tensor], targets: Tensor, weights: Tensor | None, share: Share
 ) -> Tensor:
     """The sum over members of the weighted mean cross-entropy, so each learns as if alone."""
-    return torch.stack([example_losses(own, targets, weights) for own in logits]).sum(dim=0).mean()
+    losses = torch.stack([example_losses(own, targets, weights) for own in logits])
+    return share.mean(losses.sum(dim=0))
 
 
 def example_losses(logits: Tensor, targets: Tensor, weights: Tensor | None) -> Tensor:
@@ -30,7 +32,7 @@ def example_losses(logits: Tensor, targets: Tensor, weights: Tensor | None) -> T
     return losses if weights is None else losses * weights
 
 
-def one_gradient(members: nn.ModuleList, backpropagate: Callable[[], Tensor], step: Step) -> Tensor:
+def one_gradient(members: nn.ModuleList, backpropagate: Backpropagate, step: Step) -> Tensor:
     return backpropagate()
 
 

@@ -133,7 +133,8 @@ def _folders(folder: Path) -> dict[Cell, Callable[[], Listing]]:
 
 
 def _list(level: Path) -> Listing:
-    return replace(folder_parts(level, labelled=True)["train"](), origin=str(level))
+    # Each is read once in a study, and all of them together would fill the cache.
+    return replace(folder_parts(level, labelled=True)["train"](), origin=str(level), home=None)
 
 
 def _subfolders(folder: Path) -> list[Path]:

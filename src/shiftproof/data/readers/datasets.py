@@ -1,6 +1,6 @@
-"""A map-style `torch.utils.data.Dataset` of (image, label) pairs."""
+"""A `torch.utils.data.Dataset` of (image, label) pairs, or of dicts with those keys."""
 
-from collections.abc import Sized
+from collections.abc import Callable, Iterator, Mapping, Sized
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -13,11 +13,16 @@ from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset
 
 from shiftproof.core.errors import InputError
 from shiftproof.core.seeds import global_seed
+from shiftproof.data import storage
 from shiftproof.data.appearance import as_viewed, viewed_shape
 from shiftproof.data.decoding import UnreadableImageError
+from shiftproof.data.limits import check_images
 from shiftproof.data.readers.arrays import ArrayPictures, array_pictures
 from shiftproof.data.readers.columns import column, label_column
 from shiftproof.data.readers.listing import Listing, NoLabelsError, Shape
+
+_KEYS = (("image", "img"), ("label", "target"))
+_KeepLabel = Callable[[object, str], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,33 +37,42 @@ class DatasetPictures:
 
     def load(self, index: int) -> Image.Image:
         name = self.names[index]
-        image, _ = _item(self.dataset, index, name)
-        if not isinstance(image, Image.Image):
-            return _as_array(image, name).load(0)
-        try:
-            return as_viewed(image)
-        except (OSError, ValueError) as error:
-            raise UnreadableImageError(f"{name}: cannot be decoded ({error}).") from error
+        return _picture(_item(self.dataset, index, name)[0], name)
+
+
+@dataclass(frozen=True, eq=False)
+class _SpooledPictures:
+    """The pixels of a stream, which may not come twice, end to end in a mapped file."""
+
+    content: NDArray[np.uint8]
+    starts: list[int]
+    shapes: list[Shape]
+    threaded: bool = True
+
+    def shape(self, index: int) -> Shape:
+        return self.shapes[index]
+
+    def load(self, index: int) -> Image.Image:
+        channels, height, width = self.shapes[index]
+        pixels = self.content[self.starts[index] :][: channels * height * width]
+        return Image.frombytes("L" if channels == 1 else "RGB", (width, height), pixels.tobytes())
 
 
 def list_dataset(dataset: Dataset[Any], labelled: bool) -> Listing:
     """Visit every item once: a Dataset tells its labels and sizes in no other reliable way."""
     origin = type(dataset).__name__
-    if isinstance(dataset, IterableDataset) or not isinstance(dataset, Sized):
-        raise InputError(f"{origin}: must be a map-style Dataset, with __len__ and __getitem__.")
-    names = tuple(f"{origin}[{index}]" for index in range(len(dataset)))
-    if not names:
-        raise InputError(f"{origin}: is empty. Give at least one image.")
-    shapes, values = [], []
+    values: list[NDArray[Any]] = []
+
+    def keep_label(label: object, name: str) -> None:
+        if labelled and label is None and not values:
+            raise NoLabelsError(f"{name}: has no label. Return (image, label).")
+        if labelled:
+            values.append(_label(label, name))
+
+    visit = _spool if isinstance(dataset, IterableDataset) else _look_through
     with global_seed(0):
-        for index, name in enumerate(names):
-            image, label = _item(dataset, index, name)
-            is_picture = isinstance(image, Image.Image)
-            shapes.append(viewed_shape(image) if is_picture else _as_array(image, name).shape(0))
-            if labelled and label is None and index == 0:
-                raise NoLabelsError(f"{name}: has no label. Return (image, label).")
-            if labelled:
-                values.append(_label(label, name))
+        pictures = visit(dataset, origin, keep_label)
+    names = _names(origin, len(pictures.shapes))
     labels = None
     if labelled:
         if len({(value.shape, value.dtype.kind in "SU") for value in values}) > 1:
@@ -68,7 +82,60 @@ def list_dataset(dataset: Dataset[Any], labelled: bool) -> Listing:
         labels = label_column(np.stack(values), names_array, len(names), origin)
     found = _groups(dataset)
     groups = None if found is None else column(found, len(names), f"{origin}: `.groups`")
-    return Listing(origin, DatasetPictures(dataset, names, shapes), names, labels, groups)
+    return Listing(origin, pictures, names, labels, groups)
+
+
+def _look_through(dataset: Dataset[Any], origin: str, keep_label: _KeepLabel) -> DatasetPictures:
+    if not isinstance(dataset, Sized):
+        raise InputError(f"{origin}: has no length. Add __len__, or make it an IterableDataset.")
+    names, shapes = _names(origin, len(dataset)), []
+    for index, name in enumerate(names):
+        image, label = _item(dataset, index, name)
+        is_picture = isinstance(image, Image.Image)
+        shapes.append(viewed_shape(image) if is_picture else _as_array(image, name).shape(0))
+        keep_label(label, name)
+    return DatasetPictures(dataset, names, shapes)
+
+
+def _spool(dataset: Any, origin: str, keep_label: _KeepLabel) -> _SpooledPictures:
+    starts: list[int] = []
+    shapes: list[Shape] = []
+    with storage.scratch_file() as file:
+        for index, item in enumerate(_streamed(dataset, origin)):
+            check_images(index + 1, origin)
+            name = f"{origin}[{index}]"
+            image, label = _image_and_label(item, name)
+            keep_label(label, name)
+            picture = _picture(image, name)
+            starts.append(file.tell())
+            shapes.append((len(picture.getbands()), picture.height, picture.width))
+            file.write(picture.tobytes())
+        return _SpooledPictures(
+            storage.mapped(file) if starts else np.empty(0, "u1"), starts, shapes
+        )
+
+
+def _streamed(dataset: IterableDataset[Any], origin: str) -> Iterator[Any]:
+    try:
+        yield from dataset
+    except OSError as error:
+        raise InputError(f"{origin}: cannot be read to its end ({error}); repair it.") from error
+
+
+def _names(origin: str, count: int) -> tuple[str, ...]:
+    if not count:
+        raise InputError(f"{origin}: is empty. Give at least one image.")
+    check_images(count, origin)
+    return tuple(f"{origin}[{index}]" for index in range(count))
+
+
+def _picture(image: Image.Image | Tensor | NDArray[Any], name: str) -> Image.Image:
+    if not isinstance(image, Image.Image):
+        return _as_array(image, name).load(0)
+    try:
+        return as_viewed(image)
+    except (OSError, ValueError) as error:
+        raise UnreadableImageError(f"{name}: cannot be decoded ({error}).") from error
 
 
 def _item(dataset: Dataset[Any], index: int, name: str) -> tuple[Any, Any]:
@@ -76,6 +143,12 @@ def _item(dataset: Dataset[Any], index: int, name: str) -> tuple[Any, Any]:
         item = dataset[index]
     except OSError as error:  # Any other error is a bug in the Dataset, and needs its traceback.
         raise UnreadableImageError(f"{name}: cannot be read ({error}); repair it.") from error
+    return _image_and_label(item, name)
+
+
+def _image_and_label(item: Any, name: str) -> tuple[Any, Any]:
+    if isinstance(item, Mapping):
+        item = [next((item[key] for key in keys if key in item), None) for keys in _KEYS]
     parts = tuple(item) if isinstance(item, tuple | list) else (item,)
     if not parts or not isinstance(parts[0], Image.Image | Tensor | np.ndarray):
         raise InputError(

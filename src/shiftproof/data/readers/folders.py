@@ -10,7 +10,7 @@ from PIL import Image
 from shiftproof.core.errors import InputError, warn
 from shiftproof.data.class_names import in_order, match_key
 from shiftproof.data.decoding import decode, header_shape
-from shiftproof.data.readers.listing import Column, Listing, NoLabelsError, Parts, Shape
+from shiftproof.data.readers.listing import Column, Home, Listing, NoLabelsError, Parts, Shape
 from shiftproof.data.readers.walking import Tree, walk
 from shiftproof.data.wording import a_few, counted, printable
 
@@ -88,7 +88,8 @@ def _list(tree: Tree, top: Path, labelled: bool) -> Listing:
         )
     files, labels = _by_class(tree, origin) if labelled else (tree.all_files(), None)
     names = tuple(printable(file.relative_to(top).as_posix()) for file in files)
-    return Listing(origin, FilePictures(files), names, labels)
+    home = Home(tree.path, "by class" if labelled else "all", files)
+    return Listing(origin, FilePictures(files), names, labels, home=home)
 
 
 def _by_class(tree: Tree, origin: str) -> tuple[list[Path], Column]:

@@ -1,7 +1,8 @@
 """What a reader knows about a set before its images are decoded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -9,8 +10,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from shiftproof.core.errors import InputError
+from shiftproof.data.decoding import MOST_THREADS, UnreadableImageError, decoding_threads
 
 Shape = tuple[int, int, int]
+Faults = dict[int, str]
+"""Why each unreadable image is so, by its position."""
+
+_CHUNK = 16
 
 
 class NoLabelsError(InputError):
@@ -49,11 +55,21 @@ class Column:
 
 
 @dataclass(frozen=True, eq=False)
+class Home:
+    """Where a set lies on disk: a `part` of the file or folder `path`, and each image's file."""
+
+    path: Path
+    part: str
+    files: Sequence[Path]
+
+
+@dataclass(frozen=True, eq=False)
 class Listing:
     """At least one image. `origin` names the set in messages, and `names` each image.
 
     Attributes:
         restricted: By custom, a model chooses only among this set's classes.
+        home: None for a set that is not worth caching, or whose changes could not be seen.
     """
 
     origin: str
@@ -63,6 +79,36 @@ class Listing:
     groups: Column | None = None
     units: Column | None = None
     restricted: bool = False
+    home: Home | None = None
+
+    def visit(
+        self,
+        action: Callable[[int], object],
+        advance: Callable[[int], None] = lambda count: None,
+        rows: Sequence[int] | None = None,
+    ) -> Faults:
+        """Do `action` for every image, or for `rows`, and return those that are unreadable."""
+
+        def visit(chunk: Sequence[int]) -> Faults:
+            faults = {}
+            for index in chunk:
+                try:
+                    action(index)
+                except UnreadableImageError as error:
+                    faults[index] = str(error)
+            return faults
+
+        rows = range(len(self.names)) if rows is None else rows
+        # Even a few large images must reach every thread.
+        size = max(1, min(_CHUNK, len(rows) // (4 * MOST_THREADS)))
+        chunks = [rows[start : start + size] for start in range(0, len(rows), size)]
+        faults: Faults = {}
+        with decoding_threads() as pool:
+            results = (pool.map if self.pictures.threaded else map)(visit, chunks)
+            for chunk, found in zip(chunks, results, strict=True):
+                faults |= found
+                advance(len(chunk))
+        return faults
 
     def subset(self, rows: NDArray[np.int64]) -> "Listing":
         labels, groups, units = (

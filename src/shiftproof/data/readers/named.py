@@ -1,7 +1,6 @@
 """Public data sets by name: through torchvision, or as they are published."""
 
 import io
-import os
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from functools import partial
@@ -17,6 +16,7 @@ from shiftproof.data.readers.columns import label_column
 from shiftproof.data.readers.idx import find_idx_files, read_idx
 from shiftproof.data.readers.listing import Listing, Parts
 from shiftproof.data.readers.published import PUBLISHED
+from shiftproof.data.storage import default_root
 
 TORCHVISION_CLASSES = {
     "cifar10": "CIFAR10",
@@ -37,10 +37,6 @@ def known_name(text: str) -> str | None:
     """Our spelling of a name such as "CIFAR-10" or "fashion_mnist", or None."""
     plain = text.lower().replace("-", "").replace("_", "")
     return next((name for name in NAMES if name.replace("-", "") == plain), None)
-
-
-def default_root() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shiftproof"
 
 
 def named_parts(name: str, root: Path | None, labelled: bool) -> Parts:

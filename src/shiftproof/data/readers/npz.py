@@ -1,16 +1,19 @@
 """An .npz file with `x`, `y`, and optionally `classes`, `group` and `unit`."""
 
 import zipfile
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shiftproof.core.errors import InputError
+from shiftproof.data import storage
+from shiftproof.data.limits import check_images
 from shiftproof.data.readers.arrays import array_pictures
 from shiftproof.data.readers.columns import column, label_column
-from shiftproof.data.readers.listing import Listing, NoLabelsError
+from shiftproof.data.readers.listing import Home, Listing, NoLabelsError
 from shiftproof.data.wording import a_few, printable
 
 
@@ -18,6 +21,7 @@ def list_npz(path: Path, labelled: bool) -> Listing:
     arrays = _load(path, labelled)
     pictures = array_pictures(arrays["x"], f"{path}: `x`", floats_to_255=True)
     count = len(arrays["x"])
+    check_images(count, path)
     groups, units = (
         column(arrays[key], count, f"{path}: `{key}`") if key in arrays else None
         for key in ("group", "unit")
@@ -27,7 +31,8 @@ def list_npz(path: Path, labelled: bool) -> Listing:
         labels = label_column(arrays["y"], arrays.get("classes"), count, str(path))
     file = printable(path.name)
     names = tuple(f"{file}[{index}]" for index in range(count))
-    return Listing(printable(str(path)), pictures, names, labels, groups, units)
+    home = Home(path, "", [path] * count)
+    return Listing(printable(str(path)), pictures, names, labels, groups, units, home=home)
 
 
 def _load(path: Path, labelled: bool) -> dict[str, NDArray[Any]]:
@@ -53,7 +58,11 @@ def _load(path: Path, labelled: bool) -> dict[str, NDArray[Any]]:
 def _array(archive: zipfile.ZipFile, key: str, path: Path) -> NDArray[Any]:
     try:
         with archive.open(f"{key}.npy") as file:
+            if (size := archive.getinfo(f"{key}.npy").file_size) > storage.IN_MEMORY_BYTES:
+                return _mapped(file, size)
             return np.lib.format.read_array(file, allow_pickle=False)
+    except InputError:
+        raise
     except MemoryError as error:
         raise InputError(
             f"{path}: `{key}` does not fit in memory. Save fewer or smaller images."
@@ -65,3 +74,16 @@ def _array(archive: zipfile.ZipFile, key: str, path: Path) -> NDArray[Any]:
                 "numbers, or text with .astype(str). Images of several sizes belong in folders."
             ) from error
         raise InputError(f"{path}: `{key}` is damaged ({error}). Save the file again.") from error
+
+
+def _mapped(file: IO[bytes], size: int) -> NDArray[Any]:
+    """A large array is unpacked to disk, and never held whole."""
+    npy = np.lib.format
+    is_first_version = npy.read_magic(file) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, is_fortran, dtype = read_header(file)
+    if dtype.hasobject:
+        raise ValueError("it needs allow_pickle")
+    pieces = iter(partial(file.read, storage.PIECE_BYTES), b"")
+    content = storage.gathered((np.frombuffer(piece, np.uint8) for piece in pieces), size)
+    return content.view(dtype).reshape(shape, order="F" if is_fortran else "C")

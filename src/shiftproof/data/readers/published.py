@@ -12,7 +12,7 @@ import timm
 from shiftproof.core.errors import InputError
 from shiftproof.data.readers.columns import column
 from shiftproof.data.readers.folders import FilePictures, folder_parts
-from shiftproof.data.readers.listing import Listing, Parts
+from shiftproof.data.readers.listing import Home, Listing, Parts
 from shiftproof.data.readers.npz import list_npz
 
 _BIRDS = {"0": "landbird", "1": "waterbird"}
@@ -114,7 +114,8 @@ def _listing(
         for values in (labels, groups)
     )
     pictures = FilePictures([folder / name for name in names])
-    return Listing(str(folder), pictures, tuple(names), labelled, grouped)
+    home = Home(folder, names[0], pictures.files)
+    return Listing(str(folder), pictures, tuple(names), labelled, grouped, home=home)
 
 
 def _not_as_published(path: Path) -> InputError:

@@ -14,9 +14,10 @@ import numpy as np
 
 from shiftproof.core.errors import InputError, did_you_mean, warn
 from shiftproof.data.class_names import match_key, tidy
+from shiftproof.data.limits import MOST_TABLE_BYTES, check_images
 from shiftproof.data.readers.columns import column
 from shiftproof.data.readers.folders import SPLITS, FilePictures
-from shiftproof.data.readers.listing import Column, Listing, NoLabelsError, Parts
+from shiftproof.data.readers.listing import Column, Home, Listing, NoLabelsError, Parts
 from shiftproof.data.wording import counted, printable
 
 SUFFIXES = (".csv", ".tsv")
@@ -67,6 +68,11 @@ def table_parts(table: Path, labelled: bool) -> Parts:
 
 def _text(table: Path) -> str:
     try:
+        if table.stat().st_size > MOST_TABLE_BYTES:
+            raise InputError(
+                f"{table}: is over {MOST_TABLE_BYTES / 1e9:g} GB, the limit for a table. Drop the "
+                "columns that are not read, or some rows."
+            )
         content = table.read_bytes()
     except OSError as error:
         raise InputError(f"{table}: cannot be read ({error.strerror}). Check it.") from error
@@ -85,6 +91,7 @@ def _text(table: Path) -> str:
 
 def _rows(table: Path) -> Iterator[_Row]:
     lines = io.StringIO(_text(table), newline="").readlines()
+    check_images(len(lines) - _MOST_TITLE_LINES, table)
     start, delimiter, header = _find_header(table, lines)
     columns = _columns(table, start + 1, header)
     reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
@@ -181,4 +188,5 @@ def _listing(table: Path, rows: Sequence[_Row], labelled: bool) -> Listing:
     pictures = FilePictures([table.parent / row.name for row in rows])
     labels = named("label") if labelled else None
     names = tuple(row.name for row in rows)
-    return Listing(origin, pictures, names, labels, named("group"), named("unit"))
+    home = Home(table, rows[0].split, pictures.files)
+    return Listing(origin, pictures, names, labels, named("group"), named("unit"), home=home)

@@ -36,6 +36,7 @@ class FoRDE(Settings, Ensemble):
                 settings=self,
                 metric=metric,
                 channels=example.shape[1],
+                share=batch.share,
             )
 
         return Parts(objective=objective)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from shiftproof.core.errors import InputError
+from shiftproof.core.sharing import WHOLE, Share
 from shiftproof.data.spectrum import Spectrum
 from shiftproof.methods.forde.second_order.mode import FastSecondOrder
 from shiftproof.methods.forde.similarity import mixed, similarity
@@ -83,6 +84,7 @@ def forde_loss(
     settings: Settings,
     metric: Spectrum | None,
     channels: int,
+    share: Share = WHOLE,
 ) -> Tensor:
     """Σ_i cross-entropy + strength · S, where S is divided by the size of the whole batch.
 
@@ -90,17 +92,18 @@ def forde_loss(
         targets: (B, K) probabilities, or (B,) class indices.
         channels: The image's. An anchored input is [r, x − r], and x enters in its last channels.
     """
-    count = max(_FEWEST_EXAMPLES, round(settings.part * len(inputs)))
-    one_pass = count >= len(inputs)
+    size = share.whole or len(inputs)
+    repelling = max(_FEWEST_EXAMPLES, 2 * share.processes, round(settings.part * size))
+    count, one_pass = share.among_first(repelling), repelling >= size
     passes = [
         _logits_and_gradient(member, inputs[:count], targets[:count], update_statistics=one_pass)
         for member in members
     ]
     logits = [own for own, _ in passes] if one_pass else [member(inputs) for member in members]
     gradients = torch.stack([gradient[:, -channels:].flatten(1) for _, gradient in passes])
-    repulsion = similarity(gradients, metric.weigh if metric else None)
-    strength = settings.strength_at(len(inputs)) * gradients.shape[1] / len(inputs)
-    return summed_cross_entropy(logits, targets, weights) + strength * repulsion
+    repulsion = similarity(gradients, metric.weigh if metric else None, share)
+    strength = settings.strength_at(size) * gradients.shape[1] / size
+    return summed_cross_entropy(logits, targets, weights, share) + strength * repulsion
 
 
 def _logits_and_gradient(

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from shiftproof.core.errors import InputError
+from shiftproof.core.sharing import WHOLE, Share
 from shiftproof.data.spectrum import Spectrum
 from shiftproof.methods.kernel import log_kernel_density
 from shiftproof.training.hardware import at_least_float32
@@ -45,13 +46,15 @@ def repulsion(
     return similarity(gradients, weigh)
 
 
-def similarity(gradients: Tensor, weigh: Callable[[Tensor], Tensor] | None) -> Tensor:
+def similarity(
+    gradients: Tensor, weigh: Callable[[Tensor], Tensor] | None, share: Share = WHOLE
+) -> Tensor:
     """S, under the metric that `weigh` applies."""
     with torch.autocast(gradients.device.type, enabled=False):
         gradients = at_least_float32(gradients)
         lengths = torch.linalg.vector_norm(gradients, dim=-1, keepdim=True)
         directions = gradients * (lengths.square() + 1e-24).sqrt().reciprocal()
-        return log_kernel_density(directions, weigh) / gradients.shape[1]
+        return log_kernel_density(directions, weigh, share) / gradients.shape[1]
 
 
 def mixed(spectrum: Spectrum, mix: float) -> Spectrum:

@@ -11,8 +11,9 @@ from shiftproof.core.seams import Stage
 from shiftproof.core.seeds import derive_seed, generator, global_seed
 from shiftproof.data.batches import Examples
 from shiftproof.training.hardware import Hardware
-from shiftproof.training.loop import Seams, fit
+from shiftproof.training.loop import fit
 from shiftproof.training.recipe import Recipe
+from shiftproof.training.trainer import Seams
 
 DIGIT = 14  # px
 STEPS = 1000

@@ -19,6 +19,8 @@ class Workplace:
     device: str | None
     progress: Progress
     command: str
+    workers: int | None = None
+    scheduler: str | None = None
 
 
 @dataclass(frozen=True)

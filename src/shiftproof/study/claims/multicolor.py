@@ -60,7 +60,7 @@ class MultiColor:
 @torch.no_grad()
 def _predict(network: torch.nn.Module, test: ImageSet, p: float, together: bool) -> Tensor:
     assert test.labels is not None
-    return network(paint(test.images, test.labels, p, together=together))
+    return network(paint(test.images[:], test.labels, p, together=together))
 
 
 def _outputs(digits: Examples, test: ImageSet, seed: int) -> dict[str, Tensor]:

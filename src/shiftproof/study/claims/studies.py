@@ -65,6 +65,8 @@ class Study:
             shifted_images=self.shifted_images,
             recipe=self.recipe,
             repeat_with=place.command,
+            workers=place.workers,
+            scheduler=place.scheduler,
         )
         folder = StudyFolder(place.studies / self.name)
         results = comparison.run(folder.path, place.progress)

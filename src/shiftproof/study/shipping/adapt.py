@@ -12,6 +12,7 @@ from shiftproof.core.seeds import generator
 from shiftproof.data.decoding import decoding_threads
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.inputs import Inputs, items
+from shiftproof.data.pixels import Pixels
 from shiftproof.data.sources import Data
 from shiftproof.data.splits import halves
 from shiftproof.data.units import find_units
@@ -89,5 +90,5 @@ def _sample(model: Classifier, images: Inputs) -> ImageSet:
             f"Adapting takes at least {_FEWEST} images, and here are {len(readable)}. A few "
             "hundred are better."
         )
-    pixels = torch.from_numpy(np.stack(readable))
+    pixels = Pixels.of(np.stack(readable))
     return ImageSet(pixels, None, model.classes, ("",) * len(pixels), find_units(pixels), None, ())

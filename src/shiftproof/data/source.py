@@ -1,0 +1,159 @@
+"""From a listing to an `ImageSet`: check first, decode afterwards."""
+
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+from PIL import Image
+
+from shiftproof.core.errors import InputError, did_you_mean, warn
+from shiftproof.data import limits
+from shiftproof.data.cache import decoded
+from shiftproof.data.class_names import is_number, match_key, tidy
+from shiftproof.data.geometry import Geometry
+from shiftproof.data.image_set import ImageSet
+from shiftproof.data.readers.listing import Faults, Listing, Shape
+from shiftproof.data.splits import choose_images
+from shiftproof.data.units import find_units
+from shiftproof.data.wording import a_few, counted
+
+_SKIPPING = "In train, compare and evaluate, --skip-bad goes on without them."
+# 12-bit values in a 16-bit file come out at 16 or below.
+_NEARLY_BLACK = 20
+
+
+def _unseen(count: int) -> None:
+    """Progress that nobody watches."""
+
+
+class Source:
+    """A set of images that has been listed but not decoded.
+
+    Attributes:
+        origin: What to call the set in a message.
+        classes: The classes that have images here; none for a set without labels.
+    """
+
+    def __init__(self, listing: Listing, *, is_restricted: bool = False) -> None:
+        self._is_restricted = is_restricted or listing.restricted
+        self._listing = listing
+        self._labels = None if listing.labels is None else listing.labels.without_unused()
+        self.origin = listing.origin
+        self.classes = () if self._labels is None else tuple(map(tidy, self._labels.names))
+        limits.check_images(len(self), self.origin)
+        limits.check_classes(len(self.classes), self.origin)
+
+    def __len__(self) -> int:
+        return len(self._listing.names)
+
+    def restricted(self) -> "Source":
+        """The same images, on which a model chooses only among the classes that they have."""
+        return Source(self._listing, is_restricted=True)
+
+    def part(self, count: int) -> "Source":
+        """At most `count` images of a labelled set, stratified by class."""
+        assert self._labels is not None
+        return Source(self._listing.subset(choose_images(self._labels.codes, count, "part")))
+
+    def picture(self, index: int) -> Image.Image:
+        return self._listing.pictures.load(index)
+
+    def named_labels(self) -> Iterator[tuple[str, str | None]]:
+        for index, name in enumerate(self._listing.names):
+            yield name, None if self._labels is None else self.classes[self._labels.codes[index]]
+
+    def check_readable(self) -> None:
+        if faults := self.visit(self.picture):
+            raise self._unreadable(faults)
+
+    def typical_shape(self) -> tuple[int, int, int]:
+        """(channels, median height, median width), with 1 channel only if every image is grey."""
+        shapes: list[Shape] = []
+        faults = self.visit(lambda index: shapes.append(self._listing.pictures.shape(index)))
+        if not shapes:  # Otherwise `read` names them, together with those that fail later.
+            raise self._unreadable(faults)
+        channels, heights, widths = zip(*shapes, strict=True)
+        return max(channels), statistics.median_low(heights), statistics.median_low(widths)
+
+    def check_classes(self, classes: Sequence[str]) -> None:
+        """Refuse a set with a class that is not among a model's `classes`."""
+        known = set(map(match_key, classes))
+        unknown = [name for name in self.classes if match_key(name) not in known]
+        if not unknown:
+            return
+        if self._labels is not None and self._labels.unnamed and not all(map(is_number, classes)):
+            raise InputError(
+                f"{self.origin}: its labels are only numbers, but the model's classes are names "
+                f"({a_few(classes)}). Add a `classes` array (to a Dataset, a `.classes` list) "
+                "with the name of each number."
+            )
+        raise InputError(
+            f"{self.origin}: the model has no class {a_few(unknown, most=20)}"
+            f"{did_you_mean(unknown[0], classes) if len(unknown) == 1 else ''}. Its classes are "
+            f"{a_few(classes, most=10)}. Correct the name, or move those images to a set of "
+            "their own and give it as --anomaly. If these are no labels, use --unlabelled."
+        )
+
+    def read(
+        self,
+        geometry: Geometry,
+        classes: Sequence[str] | None = None,
+        advance: Callable[[int], None] = _unseen,
+        *,
+        skip_bad: bool = False,
+    ) -> ImageSet:
+        """Decode every image, or find it in the cache.
+
+        Args:
+            geometry: The shape to bring the images to.
+            classes: A model's classes, which the labels are matched to by name. By default,
+                the set's own.
+            advance: Called, in this thread, with each further number of images that are done.
+            skip_bad: Leave out the images that cannot be read, with a warning.
+        """
+        classes = self.classes if classes is None else tuple(classes)
+        self.check_classes(classes)
+        found = decoded(self._listing, geometry, advance)
+        images, faults = found.pixels, found.faults
+        if faults and (not skip_bad or len(faults) == len(self)):
+            raise self._unreadable(faults)
+        groups, units = self._listing.groups, self._listing.units
+        own = set(map(match_key, self.classes))
+        allowed = torch.tensor([match_key(name) in own for name in classes], dtype=torch.bool)
+        read = ImageSet(
+            images=images,
+            labels=self._labels_among(classes),
+            classes=classes,
+            names=self._listing.names,
+            units=find_units(images, None if units is None else units.codes),
+            groups=None if groups is None else torch.tensor(groups.codes),
+            group_names=() if groups is None else groups.names,
+            allowed=allowed if self._is_restricted and own else None,
+        )
+        if faults:
+            count, names = counted(len(faults), "image"), a_few([read.names[i] for i in faults])
+            warn(f"{self.origin}: left out {count} that cannot be read: {names}.")
+            read = read.subset([index for index in range(len(self)) if index not in faults])
+        if np.delete(found.peaks, list(faults)).mean() <= _NEARLY_BLACK:
+            warn(
+                f"{self.origin}: the images are nearly black. If they use only a part of their "
+                "range, such as 12 bits of 16, scale them all by one factor to fill it."
+            )
+        return read
+
+    def _labels_among(self, classes: Sequence[str]) -> torch.Tensor | None:
+        if self._labels is None:
+            return None
+        position = {match_key(name): index for index, name in enumerate(classes)}
+        positions = np.array([position[match_key(name)] for name in self.classes], np.int64)
+        return torch.from_numpy(positions[self._labels.codes])
+
+    def visit(
+        self, action: Callable[[int], object], advance: Callable[[int], None] = _unseen
+    ) -> Faults:
+        return self._listing.visit(action, advance)
+
+    def _unreadable(self, faults: Faults) -> InputError:
+        heading = f"{self.origin}: {counted(len(faults), 'image')} cannot be read."
+        return InputError("\n  ".join([heading, *faults.values(), _SKIPPING]))

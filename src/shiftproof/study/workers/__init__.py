@@ -1,0 +1,3 @@
+"""One study on several devices and machines."""
+
+__all__: list[str] = []

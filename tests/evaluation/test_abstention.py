@@ -22,7 +22,7 @@ from shiftproof.models.bank import FeatureBank
 from shiftproof.models.classifier import Classifier
 from shiftproof.models.preprocessing import Preprocessing
 
-PROMISES = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/promises.py"))
+PROMISES = runpy.run_path(str(Path(__file__).parents[2] / "scripts/promises.py"))
 
 
 def test_over_1000_splits_the_coverages_are_as_promised():

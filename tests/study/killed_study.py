@@ -1,4 +1,4 @@
-"""Runs a study whole, and again under 20 kills. Prints how many runs each kill found finished.
+"""Runs a study whole, and again under 22 stops. Prints how many runs each stop found finished.
 
 The study's processes are forked from this one, which spares each the imports.
 """
@@ -17,7 +17,7 @@ import toys
 import shiftproof
 from shiftproof.training import loop
 
-KILLS = 20
+SIGNALS = (signal.SIGINT, signal.SIGTERM, *[signal.SIGKILL] * 20)
 
 
 def study(out):
@@ -34,13 +34,13 @@ def count_files_written(on_each):
     sys.addaudithook(hook)
 
 
-def study_until_killed(files, delay):
+def study_until_killed(kind, files, delay):
     """Time alone would put most kills into the start, where nothing is written."""
     written = iter(range(10**9))
 
     def arm():
         if next(written) == files:
-            signal.signal(signal.SIGALRM, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+            signal.signal(signal.SIGALRM, lambda *_: os.kill(os.getpid(), kind))
             signal.setitimer(signal.ITIMER_REAL, delay)
 
     count_files_written(arm)
@@ -55,13 +55,13 @@ def main():
     written, draws, found = [], random.Random(0), []
     count_files_written(lambda: written.append(1))
     study("whole")
-    share = len(written) // KILLS
-    for _ in range(KILLS):
-        moment = draws.randrange(share + 3), draws.uniform(1e-5, 0.01)
+    share = len(written) // len(SIGNALS)
+    for kind in SIGNALS:
+        moment = kind, draws.randrange(share + 3), draws.uniform(1e-5, 0.01)
         child = multiprocessing.get_context("fork").Process(target=study_until_killed, args=moment)
         child.start()
         child.join()
-        assert child.exitcode == -signal.SIGKILL
+        assert child.exitcode == (1 if kind == signal.SIGINT else -kind)
         found.append(len(list(Path("killed").glob("runs/*/*/run.json"))))
     study("killed")
     print(json.dumps(found))

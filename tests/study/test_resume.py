@@ -176,6 +176,6 @@ def test_a_study_that_is_killed_twenty_times_ends_as_an_unbroken_one(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     finished_runs = json.loads(done.stdout)
-    assert len(finished_runs) == 20
+    assert len(finished_runs) == 22
     assert len(np.unique(finished_runs)) >= 3  # The kills are spread over the study.
     assert toys.outcome(tmp_path / "killed") == toys.outcome(tmp_path / "whole")

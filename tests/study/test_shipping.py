@@ -1,6 +1,7 @@
 import csv
 import json
 import sys
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -133,6 +134,9 @@ def test_onnx_runtime_agrees_with_pytorch(kinds, tmp_path, kind):
     carried = json.loads(session.get_modelmeta().custom_metadata_map["shiftproof"])
     assert (carried["classes"], carried["preprocessing"]["height"]) == (list(toys.CLASSES), 8)
     assert b"site-packages" not in path.read_bytes()
+    for ours, theirs in zip(*(shiftproof.predict(m, images) for m in (model, path)), strict=True):
+        assert theirs == replace(ours, confidence=theirs.confidence, anomaly=theirs.anomaly)
+        assert theirs.confidence == pytest.approx(ours.confidence, abs=1e-4)
 
 
 def test_torch_export_takes_any_batch_and_carries_its_classes(kinds, tmp_path):

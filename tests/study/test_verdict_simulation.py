@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/verdict_simulation.py"))
+SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "scripts/verdict_simulation.py"))
 Cell, simulate, draw_answers = (SIMULATION[name] for name in ("Cell", "simulate", "draw_answers"))
 
 

@@ -68,6 +68,7 @@ def compare(
     skip_bad: o.SkipBad = None,
     alter: o.Alter = None,
     precision: o.Precision = None,
+    compile: o.Compile = None,
     max_error: o.MaxError = None,
     coverage: o.Coverage = None,
     set_coverage: o.SetCoverage = None,
@@ -117,6 +118,7 @@ def train(
     skip_bad: o.SkipBad = None,
     alter: o.Alter = None,
     precision: o.Precision = None,
+    compile: o.Compile = None,
     max_error: o.MaxError = None,
     coverage: o.Coverage = None,
     set_coverage: o.SetCoverage = None,
@@ -164,7 +166,7 @@ def evaluate(
 
 @app.command()
 def predict(
-    model: o.SavedModel,
+    model: o.ShippedModel,
     paths: o.Paths,
     out: o.TableOut = None,
     device: o.Device = None,

@@ -17,7 +17,7 @@ _KEYS_BY_KIND: dict[str, tuple[tuple[type, ...], str]] = {
         (int, float),
         "lr weight_decay max_clean_loss max_cost max_error coverage set_coverage",
     ),
-    "true or false": ((bool,), "pretrained flip controls sharpness adapt skip_bad"),
+    "true or false": ((bool,), "pretrained flip controls sharpness adapt skip_bad compile"),
     "text in quotes": (
         (str,),
         "method model alter device precision test corruptions goal data_root anomaly_score "

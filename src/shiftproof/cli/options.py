@@ -18,6 +18,9 @@ _MAIN, _TRAINING, _SETS, _VERDICT = "Options", "Training", "Sets to measure on",
 _ABSTAINING, _FOREIGN = "When to abstain", "For a model that was trained elsewhere"
 
 SavedModel = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model's folder.")]
+ShippedModel = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A saved model's folder, or its ONNX export.")
+]
 AnyModel = Annotated[
     str,
     typer.Argument(
@@ -125,6 +128,9 @@ Precision = Annotated[
     str | None, _option(_TRAINING, "TYPE", "float32, bfloat16 or float16. Default: the fastest.")
 ]
 
+Compile = Annotated[
+    bool | None, _option(_TRAINING, None, "Train through torch.compile, for long runs on a GPU.")
+]
 Test = Annotated[str | None, _option(_SETS, "DATA", "Labelled images like the training images.")]
 Shift = Annotated[
     list[str] | None,

@@ -129,11 +129,11 @@ def read_json(path: Path, newest_format: int) -> dict[str, Any]:
         raise damaged(path, error) from error
     if not isinstance(content, dict) or type(content.get("format")) is not int:
         raise damaged(path, "it has no format number")
-    _check_format(path, content["format"], newest_format)
+    check_format(path, content["format"], newest_format)
     return content
 
 
-def _check_format(path: Path, found: int, newest: int) -> None:
+def check_format(path: Path, found: int, newest: int) -> None:
     if found > newest:
         raise InputError(
             f"{path}: has format {found}, and this version reads up to format {newest}. "
@@ -157,7 +157,7 @@ def read_tensors(path: Path, newest_format: int | None = None) -> dict[str, Tens
         with safetensors.safe_open(path, "pt") as file:
             found = (file.metadata() or {}).get("shiftproof", "")
             if newest_format is not None and found.isdecimal():
-                _check_format(path, int(found), newest_format)
+                check_format(path, int(found), newest_format)
             return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (OSError, SafetensorError) as error:
         raise damaged(path, error) from error

@@ -15,6 +15,7 @@ from shiftproof.methods.base import Parts, Run
 from shiftproof.methods.ensemble import Ensemble
 from shiftproof.methods.kernel import log_kernel_density
 from shiftproof.models.heads import logits_and_features
+from shiftproof.models.modes import uncompiled
 from shiftproof.training.hardware import at_least_float32
 from shiftproof.training.plain import summed_cross_entropy
 
@@ -51,7 +52,7 @@ class Repulsive(Ensemble):
     def _run(self, member: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The member's logits, and its points (examples, values) in this space."""
         if self.space == "feature":
-            return logits_and_features(member, inputs)
+            return logits_and_features(uncompiled(member), inputs)
         logits = member(inputs)
         if self.space == "function":
             return logits, at_least_float32(logits).softmax(dim=1)

@@ -1,11 +1,13 @@
 """Networks that were trained elsewhere, as modules that return logits."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from shiftproof.core import files
 from shiftproof.core.errors import InputError
 from shiftproof.core.extras import import_extra
 
@@ -41,6 +43,22 @@ class OnnxNetwork(nn.Module):
         self._batch, *sides = (n if isinstance(n, int) and n > 0 else None for n in inputs[0].shape)
         self._channels_last = sides[2] in (1, 3) and sides[0] not in (1, 3)
         self.shape = (sides[2], *sides[:2]) if self._channels_last else tuple(sides)
+
+    @classmethod
+    def read(cls, path: Path) -> "OnnxNetwork":
+        onnx = import_extra("onnx", "onnx", "An ONNX model")
+        try:
+            content = bytearray(onnx.load(path).SerializeToString())  # With weights kept beside it.
+            return cls(torch.frombuffer(content, dtype=torch.uint8))
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+        except Exception as error:  # The file system and protobuf each have their own.
+            raise files.damaged(path, error) from error
+
+    def all_outputs(self, inputs: Tensor) -> list[Tensor]:
+        """For a graph that takes float32 (N, C, H, W) at any batch size."""
+        found = self._session.run(None, {self._input.name: inputs.contiguous().numpy()})
+        return list(map(torch.from_numpy, found))
 
     def forward(self, inputs: Tensor) -> Tensor:
         pixels = (inputs.permute(0, 2, 3, 1) if self._channels_last else inputs).detach().cpu()

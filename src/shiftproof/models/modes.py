@@ -7,6 +7,11 @@ import torch
 from torch import nn
 
 
+def uncompiled(network: nn.Module) -> nn.Module:
+    """What `torch.compile` wrapped. Its wrapper has no second derivative, and ignores new hooks."""
+    return getattr(network, "_orig_mod", network)
+
+
 @contextmanager
 def leaving_no_trace(network: nn.Module) -> Iterator[None]:
     """No gradient, no batch statistics and no dropout. Each layer gets its own mode back."""

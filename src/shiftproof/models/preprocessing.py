@@ -16,6 +16,11 @@ class Preprocessing:
     mean: tuple[float, ...]
     std: tuple[float, ...]
 
+    @classmethod
+    def unnormalised(cls, geometry: Geometry) -> "Preprocessing":
+        """For a network that normalises inside."""
+        return cls(geometry, (0.0,) * geometry.channels, (1.0,) * geometry.channels)
+
 
 class Normalise(nn.Module):
     """Images, uint8 or float in [0, 1], to a network's float input."""

@@ -53,7 +53,7 @@ class Attempt:
         self.shared_work = shared_work or SharedWork(setup.shared)
         self._build = setup.blueprint.head if spec.frozen else setup.blueprint.network
         self._plain: list[BatchTransform] = [
-            ShiftAndFlip(self.recipe.shift, self.recipe.flip),
+            ShiftAndFlip(self.recipe.shift, self.recipe.flip, self.recipe.alternates),
             ToNetworkInputs(self.model.network_inputs),
         ]
         self.run = Run(

@@ -16,6 +16,7 @@ def training_flags(options: TrainingOptions, setup: Setup) -> list[str]:
         "pretrained": options.pretrained if options.model else None,
         "size": options.size or (side if options.model is None and blueprint.pretrained else None),
         "skip_bad": options.skip_bad or None,
+        "compile": options.compile or None,
         "epochs": setup.recipe.epochs,
         "batch_size": setup.recipe.batch_size,
     }

@@ -1,7 +1,6 @@
 """Open any classifier: one of ours, timm's, Hugging Face's, an ONNX file or an `nn.Module`."""
 
 import copy
-import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,12 +14,11 @@ from torch import nn
 
 from shiftproof.core import files
 from shiftproof.core.errors import InputError
-from shiftproof.core.extras import import_extra
-from shiftproof.data.geometry import Geometry
 from shiftproof.models import saved
 from shiftproof.models.architectures import Architecture, Builder, timm_preprocessing
 from shiftproof.models.classifier import Classifier
 from shiftproof.models.export import METADATA
+from shiftproof.models.exported import Exported
 from shiftproof.models.foreign import AsLogits, OnnxNetwork
 from shiftproof.models.heads import last_layer
 from shiftproof.models.hugging_face import hub, networks, zero_shot
@@ -125,20 +123,10 @@ def _hugging_face_classes(by_number: Any) -> Sequence[str] | None:
 
 
 def _from_onnx(path: Path, facts: Facts) -> Opened:
-    onnx = import_extra("onnx", "onnx", "An ONNX model")
-    try:
-        content = bytearray(onnx.load(path).SerializeToString())  # With weights kept beside it.
-        network = OnnxNetwork(torch.frombuffer(content, dtype=torch.uint8))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except Exception as error:  # The file system and protobuf each have their own.
-        raise files.damaged(path, error) from error
-    known, classes = None, None
+    network, known, classes = OnnxNetwork.read(path), None, None
     if METADATA in network.metadata:
-        with files.expecting_our_format(path):
-            carried = json.loads(network.metadata[METADATA])
-            geometry, classes = Geometry(**carried["preprocessing"]), carried["classes"]
-        known = _normalising_inside(geometry)
+        ours = Exported(network, path)
+        known, classes = ours.preprocessing, ours.classes
     preprocessing = facts.preprocessing(str(path), known, network.shape)
     architecture = Architecture("onnx", path.name)
     opened = _opened(AsLogits(network), architecture, preprocessing, facts, classes)
@@ -150,8 +138,7 @@ def _from_module(module: nn.Module, facts: Facts, channels: int) -> Opened:
     name = type(module).__name__
     known, classes = None, getattr(module, "classes", None)
     if isinstance(module, Classifier):
-        geometry = module.preprocessing.geometry
-        known = _normalising_inside(geometry)
+        known = Preprocessing.unnormalised(module.preprocessing.geometry)
     elif config := getattr(module, "pretrained_cfg", None):
         known = timm_preprocessing(config)
         if getattr(module, "num_classes", None) == config.get("num_classes"):
@@ -188,10 +175,6 @@ def _opened(
         )
     provenance = {"method": "model", "summary": "It was trained elsewhere.", "pretrained": True}
     return Opened(model, name, provenance)
-
-
-def _normalising_inside(geometry: Geometry) -> Preprocessing:
-    return Preprocessing(geometry, (0.0,) * geometry.channels, (1.0,) * geometry.channels)
 
 
 def _no_head(name: str) -> InputError:

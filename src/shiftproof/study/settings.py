@@ -40,6 +40,7 @@ class TrainingOptions:
     alter: str | None = None
     device: str | None = None
     precision: str | None = None
+    compile: bool = False
     target: Target = field(default_factory=Target)
 
     def __post_init__(self) -> None:

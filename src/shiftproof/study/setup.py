@@ -174,7 +174,7 @@ def prepare(
         reported: The sets that a study was given; None where nothing is measured.
         folds: "auto" makes them for few images that have no test set.
     """
-    hardware = Hardware.choose(options.device, options.precision)
+    hardware = Hardware.choose(options.device, options.precision, options.compile)
     source = parts["train"]
     shape = source.typical_shape()
     start = defaults.choose_start(options, shape, hardware.device)

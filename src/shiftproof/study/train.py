@@ -52,6 +52,7 @@ def train(
     alter: str | None = None,
     device: str | None = None,
     precision: str | None = None,
+    compile: bool = False,
     max_error: float | None = None,
     coverage: float | None = None,
     set_coverage: float | None = None,
@@ -96,6 +97,7 @@ def train(
         alter=alter,
         device=device,
         precision=precision,
+        compile=compile,
         target=Target(
             max_error=max_error,
             coverage=coverage,

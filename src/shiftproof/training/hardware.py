@@ -3,13 +3,16 @@
 import ctypes
 import platform
 import re
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import torch
+from torch import nn
 
 from shiftproof.core.errors import InputError
 from shiftproof.core.launch import launched_as
 from shiftproof.training.team import ALONE, Team
+from shiftproof.training.winograd import WinogradWhereFaster
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -21,13 +24,16 @@ class Hardware:
     device: torch.device
     precision: str
     team: Team = ALONE
+    compiles: bool = False
 
     @classmethod
-    def choose(cls, device: str | None = None, precision: str | None = None) -> "Hardware":
+    def choose(
+        cls, device: str | None = None, precision: str | None = None, compiles: bool = False
+    ) -> "Hardware":
         chosen = choose_device(device)
         if precision is not None and precision not in PRECISIONS:
             raise InputError(f"Unknown precision {precision!r}. Choose {', '.join(PRECISIONS)}.")
-        return cls(chosen, precision or _fastest_precision(chosen))
+        return cls(chosen, precision or _fastest_precision(chosen), compiles=compiles)
 
     def autocast(self) -> torch.autocast:
         if self.precision == "float32":
@@ -47,6 +53,12 @@ class Hardware:
         else:
             return self.device
         return self.device if size_in_bytes < room / 4 else torch.device("cpu")
+
+    def fastest_layers(self, network: nn.Module) -> AbstractContextManager[object]:
+        """A block for the network's passes in training, which may be entered again and again."""
+        is_plain = self.device.type == "cpu" and self.precision == "float32" and not self.compiles
+        suits = is_plain and WinogradWhereFaster.suits(network)
+        return WinogradWhereFaster() if suits else nullcontext()
 
     def keep_freed_memory(self) -> None:
         """On a CPU, have glibc keep up to 1 GiB of freed memory for the next step.

@@ -13,6 +13,8 @@ from shiftproof.core.sharing import Share
 from shiftproof.data.augment.crop import shift_and_flip
 from shiftproof.training.hardware import at_least_float32
 
+_GOLDEN = 2654435761  # 2³² over the golden ratio: its multiples scatter neighbouring numbers.
+
 
 def cross_entropy(members: nn.ModuleList, batch: Batch, step: Step) -> Tensor:
     logits = [member(batch.inputs) for member in members]
@@ -40,11 +42,17 @@ def one_gradient(members: nn.ModuleList, backpropagate: Backpropagate, step: Ste
 class ShiftAndFlip:
     shift: int
     flip: bool
+    alternates: bool = False
     stage = Stage.CROP
 
     def __call__(self, batch: Batch, step: Step) -> Batch:
         draws = step.generator("shift and flip")
-        moved = shift_and_flip(batch.inputs, draws, shift=self.shift, flip=self.flip)
+        flip: bool | Tensor = bool(self.flip)
+        if self.flip and self.alternates:
+            # A short run then sees both sides of every image (Jordan 2024).
+            scrambled = (batch.indices + step.seed % 2**20) * _GOLDEN >> 31
+            flip = (scrambled + step.epoch) % 2 == 1
+        moved = shift_and_flip(batch.inputs, draws, shift=self.shift, flip=flip)
         return replace(batch, inputs=moved)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from shiftproof.training import muon
 from shiftproof.training.hardware import Hardware
 
 # Corners of each curve, as (the part of the run that is done, the share of the peak rate).
@@ -29,9 +30,10 @@ class Recipe:
         shift: Images move by up to this many pixels on each axis.
         flip: Whether half of the images are mirrored.
         keeps_statistics: Batch norm uses its running statistics, and leaves them as they are.
+        alternates: Each image is mirrored in every other epoch, and not at random.
     """
 
-    optimizer: Literal["sgd", "adamw"]
+    optimizer: Literal["sgd", "adamw", "muon"]
     epochs: int
     batch_size: int
     lr: float
@@ -41,6 +43,7 @@ class Recipe:
     schedule: str = "triangle"
     nesterov: bool = True
     keeps_statistics: bool = False
+    alternates: bool = False
 
     def build_optimizer(
         self,
@@ -51,19 +54,27 @@ class Recipe:
         """Each group has a `scale` on the scheduled rate."""
         scales = {p: lr / self.lr for m, lr in (own_rates or {}).items() for p in m.parameters()}
         kinds: dict[tuple[float, float], list[nn.Parameter]] = defaultdict(list)
+        kernels = []
         for parameter in (p for p in members.parameters() if p.requires_grad):
             decay = self.weight_decay if parameter.ndim > 1 else 0.0
-            kinds[decay, scales.get(parameter, 1.0)].append(parameter)
+            if self.optimizer == "muon" and parameter.ndim == 4:
+                kernels.append(parameter)
+            else:
+                kinds[decay, scales.get(parameter, 1.0)].append(parameter)
         groups = [
             {"params": own, "weight_decay": decay, "scale": scale}
             for (decay, scale), own in kinds.items()
         ]
+        if kernels:
+            plain = {"momentum": 0, "nesterov": False}
+            groups.append({"params": kernels, "scale": muon.RATE, "orthogonal": True, **plain})
         fused = hardware.device.type in ("cpu", "cuda")
         if self.optimizer == "adamw":
             return torch.optim.AdamW(groups, self.lr, fused=fused)
         # Fused SGD leaves its momentum uninitialised if loss scaling skips the first step.
         fused = fused and hardware.precision != "float16"
-        return torch.optim.SGD(groups, self.lr, momentum=0.9, nesterov=self.nesterov, fused=fused)
+        kind = muon.Muon if kernels else torch.optim.SGD
+        return kind(groups, self.lr, momentum=0.9, nesterov=self.nesterov, fused=fused)
 
     def rate_at(self, step: int, total: int) -> float:
         done, shares = zip(*SCHEDULES[self.schedule], strict=True)

@@ -1,9 +1,10 @@
 """One training step. It knows the four seams, and no method."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -50,7 +51,7 @@ class Trainer:
             for layer in members.modules()
             if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d) and layer.momentum
         }
-        self.loss: nn.Module = _Loss(members, seams.objective)
+        self.loss: nn.Module = _Loss(members, seams.objective, hardware)
         if hardware.team.size > 1:
             self.loss = DistributedDataParallel(
                 self.loss, broadcast_buffers=False, find_unused_parameters=True
@@ -141,9 +142,13 @@ class Trainer:
 class _Loss(nn.Module):
     """An objective may run the members many times. DistributedDataParallel must see one pass."""
 
-    def __init__(self, members: nn.ModuleList, objective: Objective) -> None:
+    def __init__(self, members: nn.ModuleList, objective: Objective, hardware: Hardware) -> None:
         super().__init__()
-        self.members, self.objective = members, objective
+        self.objective, self.layers = objective, hardware.fastest_layers(members)
+        # Compiled views of the same weights: validation and the saved model stay eager.
+        compiled = cast(Iterable[nn.Module], map(torch.compile, members))
+        self.members = nn.ModuleList(compiled) if hardware.compiles else members
 
     def forward(self, batch: Batch, step: Step) -> Tensor:
-        return self.objective(self.members, batch, step)
+        with self.layers:
+            return self.objective(self.members, batch, step)

@@ -13,6 +13,7 @@ from shiftproof.core.sharing import WHOLE, Share
 from shiftproof.data.spectrum import Spectrum
 from shiftproof.methods.forde.second_order.mode import FastSecondOrder
 from shiftproof.methods.forde.similarity import mixed, similarity
+from shiftproof.models.modes import uncompiled
 from shiftproof.training.plain import summed_cross_entropy
 
 _CHEAP_SHARE = 1 / 8
@@ -113,6 +114,6 @@ def _logits_and_gradient(
     leaf = inputs.detach().requires_grad_()  # One for each member, or their gradients would add.
     mode = FastSecondOrder(leaf, update_statistics=update_statistics)
     with sdpa_kernel(SDPBackend.MATH), mode:  # Fused attention has no second derivative.
-        logits = member(leaf)
+        logits = uncompiled(member)(leaf)
     chosen = logits * targets if targets.is_floating_point() else logits.gather(1, targets[:, None])
     return logits, mode.input_gradient(chosen.sum())

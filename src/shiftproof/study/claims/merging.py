@@ -60,7 +60,7 @@ _BANG = Claim(
                 goal=None,
             )
         ],
-        "days on a GPU, with 400 GB of memory (not measured)",
+        "days on a GPU, with 220 GB of disk (not measured)",
     ),
 )
 

@@ -18,6 +18,8 @@ from shiftproof.evaluation.prediction import Prediction, predictions
 from shiftproof.models import saved
 from shiftproof.models.architectures import Builder
 from shiftproof.models.classifier import Classifier
+from shiftproof.models.exported import Exported
+from shiftproof.models.foreign import OnnxNetwork
 from shiftproof.study.progress import Progress
 from shiftproof.study.settings import StrPath
 from shiftproof.training.hardware import choose_device
@@ -35,7 +37,8 @@ def predict(
     """One `Prediction` for each image, in order. An unreadable file gives one that abstains.
 
     Args:
-        model: A saved model's folder, or what `load` returned, which stays on its device.
+        model: A saved model's folder, its ONNX export, which is faster on a CPU, or what `load`
+            returned, which stays on its device.
         images: A file, a folder, a Pillow image, an array or tensor of one image or of several
             (uint8, or floats in [0, 1]), or any iterable of those.
     """
@@ -50,7 +53,11 @@ def iter_predictions(
     build: Builder | None = None,
 ) -> Iterator[Prediction]:
     """Like `predict`, but reads and answers a batch at a time."""
-    if not isinstance(model, Classifier):
+    if not isinstance(model, Classifier) and Path(model).suffix.lower() == ".onnx":
+        if device not in (None, "auto", "cpu"):
+            raise InputError(f"{model}: an ONNX file runs on the CPU here. Drop --device.")
+        model = Exported(OnnxNetwork.read(Path(model)), Path(model))
+    elif not isinstance(model, Classifier):
         model = saved.load(model, build).place(choose_device(device))
     elif device is not None:
         model.place(choose_device(device))

@@ -1,0 +1,72 @@
+"""An epoch of CIFAR-10 images, with one network and one augmentation on every side."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torchvision.transforms import v2
+
+from benchmarks.peers import peer
+from benchmarks.setups import attempt_at, cifar_setup
+from benchmarks.timing import Options, Row, Timer, ratio, timer
+from shiftproof.data.storage import default_root
+from shiftproof.methods.augmix import augmix
+from shiftproof.methods.trivialaugment import trivial_augment
+from shiftproof.study.setup import Setup
+
+IMAGES = 2048  # Short epochs let the sides take turns, so that both meet the same machine.
+LOOP = "A torchvision `DataLoader` loop"
+
+
+def plain(options: Options) -> Iterator[Row]:
+    setup, what = cifar_setup(options, "small-cnn", IMAGES), "A CIFAR-10 epoch"
+    ours, target = _our_epoch(setup, "erm"), "≥ 1.3× as fast"
+    with _peer(options, setup, "torch-uncertainty", "erm") as ask:
+        yield Row(what, "torch-uncertainty", target, ratio(ask, ours, options.seconds))
+    with _peer(options, setup, "loop", "erm") as ask:
+        workers = _faster_loader(ask)
+        usual, tuned = partial(ask, workers, False), partial(ask, workers, True)
+        yield Row("The same", LOOP, target, ratio(usual, ours, options.seconds, warm=True))
+        yield Row(
+            "The same", "That loop in channels-last memory", "", ratio(tuned, ours, options.seconds)
+        )
+
+
+def augmented(options: Options) -> Iterator[Row]:
+    setup = cifar_setup(options, "small-cnn", IMAGES)
+    batch, draws = setup.splits.train.images[:128], torch.Generator()
+    for method, batched, single in (
+        ("trivialaugment", trivial_augment, v2.TrivialAugmentWide()),
+        ("augmix", augmix, v2.AugMix(all_ops=False)),
+    ):
+        against = "The same with torchvision's transform, image by image"
+        with _peer(options, setup, "loop", method) as ask:
+            theirs = partial(ask, _faster_loader(ask), False)
+            found = ratio(theirs, _our_epoch(setup, method), options.seconds, warm=True)
+        yield Row(f"An epoch with `{method}`", against, "≥ 2× as fast", found)
+        pictures = list(map(v2.functional.to_pil_image, batch))
+        theirs = timer(partial(lambda edit, all_: list(map(edit, all_)), single, pictures))
+        found = ratio(theirs, timer(partial(batched, batch, draws)), options.seconds / 10)
+        yield Row(f"`{method}` alone", "torchvision's, on Pillow images", "", found)
+
+
+def _our_epoch(setup: Setup, method: str) -> Timer:
+    """Already warm."""
+    attempt, recipe = attempt_at(setup, method), replace(setup.recipe, epochs=1)
+    epoch = timer(lambda: attempt.fit(setup.examples, recipe, []), setup.hardware.synchronize)
+    epoch()
+    return epoch
+
+
+def _faster_loader(ask: Callable[..., float]) -> int:
+    """The peer gets the better of no workers and two. Its first epoch warms it up."""
+    ask(2, False)
+    return min((0, 2), key=lambda workers: ask(workers, False))
+
+
+def _peer(options: Options, setup: Setup, kind: str, method: str) -> AbstractContextManager[Any]:
+    where = {"root": str(options.data_root or default_root()), "device": setup.hardware.device.type}
+    return peer(options.peers, "epochs", kind=kind, method=method, images=IMAGES, **where)

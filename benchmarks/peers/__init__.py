@@ -1,0 +1,58 @@
+"""Other libraries, in an environment and a process of their own."""
+
+import json
+import site
+import subprocess
+import sys
+import venv
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).parent
+
+
+def python_of(environment: Path) -> Path:
+    """It also sees this environment's packages, so that both sides run one build of PyTorch."""
+    python, done = environment / "bin/python", environment / "requirements.txt"
+    wanted = (HERE / "requirements.txt").read_text()
+    if not done.is_file() or done.read_text() != wanted:
+        venv.create(environment, with_pip=True)
+        (packages,) = environment.glob("lib/python*/site-packages")
+        lines = [f"import site; site.addsitedir({path!r})\n" for path in site.getsitepackages()]
+        (packages / "shared.pth").write_text("".join(lines))
+        install = [python, "-m", "pip", "install", "--quiet", "-r", HERE / "requirements.txt"]
+        subprocess.run(install, check=True, stdout=sys.stderr)
+        done.write_text(wanted)
+    return python.absolute()
+
+
+@contextmanager
+def peer(environment: Path, module: str, **settings: Any) -> Iterator[Callable[..., Any]]:
+    """Yields a function that hands the peer one request, and returns its answer."""
+    command = [python_of(environment), "-m", f"{__name__}.{module}", json.dumps(settings)]
+    pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as process:
+        assert process.stdin
+        assert process.stdout
+
+        def ask(*request: Any) -> Any:
+            print(json.dumps(request), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        json.loads(process.stdout.readline())  # Its start must not slow the other side.
+        yield ask
+
+
+class Line:
+    """The peer's end. Whatever else it prints goes to standard error."""
+
+    def __init__(self) -> None:
+        self.settings = json.loads(sys.argv[1])
+        self._out, sys.stdout = sys.stdout, sys.stderr
+
+    def reply(self, answer: Any = None) -> Any:
+        """Returns the next request, and ends the process when there is none."""
+        print(json.dumps(answer), file=self._out, flush=True)
+        return json.loads(sys.stdin.readline() or sys.exit())

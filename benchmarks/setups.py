@@ -1,0 +1,47 @@
+"""Data and training steps to measure."""
+
+import itertools
+
+import torch
+from torch.utils.data import TensorDataset
+
+from benchmarks.timing import Options, Timer, timer
+from shiftproof.core.batch import Step
+from shiftproof.data.sources import open_data
+from shiftproof.methods.spec import parse_spec
+from shiftproof.study.attempt import Attempt
+from shiftproof.study.progress import Progress
+from shiftproof.study.settings import TrainingOptions
+from shiftproof.study.setup import Setup, prepare
+from shiftproof.training.trainer import Trainer
+
+
+def random_setup(model: str, side: int = 32, batch_size: int = 128, batches: int = 4) -> Setup:
+    """Random images, of which `batches` whole batches remain after the splits."""
+    count = batches * batch_size * 5 // 4
+    draws = torch.Generator().manual_seed(0)
+    images = torch.randint(256, (count, 3, side, side), dtype=torch.uint8, generator=draws)
+    data = open_data(TensorDataset(images, torch.arange(count) % 8))
+    options = TrainingOptions(model=model, batch_size=batch_size)
+    return prepare(data, options, Progress(visible=False))
+
+
+def cifar_setup(options: Options, model: str, images: int) -> Setup:
+    training = TrainingOptions(model=model, limit=images, batch_size=128, epochs=10)
+    return prepare(open_data("cifar10", root=options.data_root), training, Progress(visible=False))
+
+
+def attempt_at(setup: Setup, method: str) -> Attempt:
+    return Attempt(setup, parse_spec(method), 0)
+
+
+def stepper(setup: Setup, attempt: Attempt, steps: int = 1) -> Timer:
+    """So many training steps a call, with their data and augmentation."""
+    trainer = Trainer(attempt.model.members.train(), attempt.recipe, attempt.seams, setup.hardware)
+    size, device = attempt.recipe.batch_size, setup.hardware.device
+    epochs = (setup.examples.batches(size, 0, epoch, device) for epoch in itertools.count())
+    losses = (
+        trainer.train_step(batch, Step(0, index, 10_000, 0))
+        for index, batch in enumerate(itertools.chain.from_iterable(epochs))
+    )
+    return timer(lambda: list(itertools.islice(losses, steps)), setup.hardware.synchronize)

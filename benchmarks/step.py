@@ -1,0 +1,49 @@
+"""What the loop adds to a step."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+import torch.nn.functional as F
+
+from benchmarks.setups import attempt_at, random_setup, stepper
+from benchmarks.timing import Options, Row, Timer, ratio, timer
+from shiftproof.study.setup import Setup
+
+MODEL = "small-cnn"
+
+
+def against_a_bare_step(options: Options) -> Iterator[Row]:
+    setup = random_setup(MODEL)
+    ours = stepper(setup, attempt_at(setup, "erm"))
+    what = f"A training step of `{MODEL}`, data and augmentation included"
+    yield Row(
+        what,
+        "A bare PyTorch step on a fixed batch",
+        "≤ 1.05× the time",
+        ratio(ours, bare_step(setup, with_our_layers=False), options.seconds),
+    )
+    floor = bare_step(setup, with_our_layers=True)
+    yield Row(
+        "The same", "A bare step with our convolutions", "", ratio(ours, floor, options.seconds)
+    )
+
+
+def bare_step(setup: Setup, *, with_our_layers: bool) -> Timer:
+    """In our memory layout and precision, with a fused optimiser."""
+    attempt, hardware = attempt_at(setup, "erm"), setup.hardware
+    network, rows = attempt.model.members[0].train(), torch.arange(setup.recipe.batch_size)
+    inputs, labels = attempt.run.inputs(rows), setup.examples.labels[rows].to(hardware.device)
+    optimizer = torch.optim.SGD(network.parameters(), 0.01, momentum=0.9, nesterov=True, fused=True)
+    layers: AbstractContextManager[object] = nullcontext()
+    if with_our_layers:
+        layers = hardware.fastest_layers(network)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        with hardware.autocast(), layers:
+            loss = F.cross_entropy(network(inputs), labels)
+        loss.backward()
+        optimizer.step()
+
+    return timer(step, hardware.synchronize)

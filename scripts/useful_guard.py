@@ -1,0 +1,50 @@
+"""USEFUL's guard, on CIFAR-10N's real wrong labels."""
+
+import argparse
+from pathlib import Path
+
+import torch
+
+from shiftproof.data.sources import open_data
+from shiftproof.methods.spec import parse_spec
+from shiftproof.study.attempt import Attempt
+from shiftproof.study.progress import Progress
+from shiftproof.study.settings import TrainingOptions
+from shiftproof.study.setup import prepare
+
+
+def guard(model: str, root: Path | None, seeds: int) -> None:
+    options = TrainingOptions(model=model, batch_size=128)
+    setup = prepare(open_data("cifar10n", root=root), options, Progress(visible=False))
+    train = setup.splits.train
+    clean = open_data("cifar10", root=root)["train"].read(setup.blueprint.geometry, train.classes)
+    rows = torch.tensor([int(name.partition("[")[2][:-1]) for name in train.names])
+    assert torch.equal(train.images[:], clean.images[rows])
+    wrong = train.labels != clean.labels[rows]
+    for seed in range(seeds):
+        attempt = Attempt(setup, parse_spec("useful"), seed)
+        attempt.parts.plan(setup.examples)
+        pace = attempt.run.findings.pace
+        # The guard's rule was checked on the even rows.
+        for name, part in (("all", rows >= 0), ("odd rows", rows % 2 == 1)):
+            slow, doubled = pace.slow & part, pace.stressed & part
+            print(
+                f"seed {seed}, {name}: wrong labels {wrong[part].double().mean():.1%} of the set, "
+                f"{wrong[slow].double().mean():.1%} of the slow, "
+                f"{wrong[doubled].double().mean():.1%} of the doubled; "
+                f"{doubled[slow & ~wrong].double().mean():.1%} of the right slow ones are doubled",
+                flush=True,
+            )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="small-cnn")
+    parser.add_argument("--data-root", type=Path)
+    parser.add_argument("--seeds", type=int, default=3)
+    arguments = parser.parse_args()
+    guard(arguments.model, arguments.data_root, arguments.seeds)
+
+
+if __name__ == "__main__":
+    main()

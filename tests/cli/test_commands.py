@@ -40,7 +40,7 @@ def test_compare_and_the_command_that_repeats_it(cli, tmp_path):
     assert status == 0
     assert first["recommendation"]["reason"] in output
     assert "shift/[red]x[/red]" in output
-    assert "small-cnn" in errors
+    assert "quick-cnn" in errors
     assert "expect about" in errors
 
     line = first["command"].removeprefix("shiftproof").replace("--out one", "--out two --quiet")

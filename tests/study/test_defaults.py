@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 import toys
@@ -12,11 +14,11 @@ from shiftproof.study.settings import TrainingOptions
 @pytest.mark.parametrize(
     ("options", "shape", "device", "name", "geometry"),
     [
-        ({}, (1, 28, 28), "cpu", "small-cnn", Geometry(1, 28, 28)),
-        ({"pretrained": False}, (3, 3000, 4000), "cpu", "small-cnn", Geometry(3, 55, 74)),
+        ({}, (1, 28, 28), "cpu", "quick-cnn", Geometry(1, 28, 28)),
+        ({"pretrained": False}, (3, 3000, 4000), "cpu", "quick-cnn", Geometry(3, 55, 74)),
         ({}, (3, 32, 32), "cuda", "cifar-resnet18", Geometry(3, 32, 32)),
         ({"pretrained": False}, (3, 500, 500), "cuda", "resnet18", Geometry(3, 224, 224)),
-        ({"size": 40, "pretrained": False}, (3, 300, 400), "cpu", "small-cnn", Geometry(3, 40, 40)),
+        ({"size": 40, "pretrained": False}, (3, 300, 400), "cpu", "quick-cnn", Geometry(3, 40, 40)),
         ({"model": "deit_tiny_patch16_224"}, (1, 28, 28), "cpu", None, Geometry(1, 224, 224)),
         ({}, (3, 500, 500), "cuda", "resnet18.a1_in1k", Geometry(3, 224, 224, 0.95, "bicubic")),
         (
@@ -38,11 +40,12 @@ def test_the_model_and_size_suit_the_data_and_the_device(
     assert defaults.choose_geometry(options, start, shape, device) == geometry
 
 
-def recipe(network, colour=True, pretrained=False, **options):
+def recipe(network, colour=True, pretrained=False, name="tiny", **options):
     return defaults.choose_recipe(
         TrainingOptions(**options),
         network,
         Geometry(3, 32, 32),
+        name=name,
         pretrained=pretrained,
         images=45_000,
         colour=colour,
@@ -54,6 +57,27 @@ def test_only_a_new_network_with_batch_norm_gets_sgd():
     assert recipe(toys.tiny_cnn()).optimizer == "sgd"
     assert recipe(toys.tiny_cnn(), pretrained=True).optimizer == "adamw"
     assert recipe(nn.Linear(2, 2)).optimizer == "adamw"
+
+
+def test_only_the_networks_made_for_it_get_muon_and_typed_options_stand():
+    quick = recipe(toys.tiny_cnn(), name="quick-cnn")
+    assert (quick.optimizer, quick.epochs, quick.lr, quick.alternates) == ("muon", 12, 0.2, True)
+    typed = recipe(toys.tiny_cnn(), name="quick-cnn", epochs=3, lr=0.5)
+    assert (typed.epochs, typed.lr) == (3, 0.5)
+    assert recipe(toys.tiny_cnn(), name="quick-cnn", pretrained=True).optimizer == "adamw"
+
+
+@pytest.mark.parametrize(
+    ("schedule", "shares"),
+    [
+        ("fifths", {59: 1, 60: 0.2, 119: 0.2, 120: 0.04, 160: 0.008, 199: 0.008}),
+        ("to-a-hundredth", {99: 1, 139.5: 0.505, 180: 0.01}),
+        ("cosine", {-0.5: 0, 99.5: 0.5, 199.5: 0}),
+    ],
+)
+def test_the_papers_schedules_over_200_epochs(schedule, shares):
+    own = replace(recipe(toys.tiny_cnn(), lr=1), schedule=schedule)
+    assert {epoch: own.rate_at(epoch, 200) for epoch in shares} == pytest.approx(shares)
 
 
 def test_grey_images_are_mirrored_only_on_request():

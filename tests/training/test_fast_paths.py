@@ -118,7 +118,7 @@ def test_compiling_leaves_the_weights_as_they_are(tmp_path, monkeypatch, method)
     torch.compiler.reset()
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
     data = toys.write_npz(tmp_path / "a.npz", 80)
-    options = toys.QUICK | {"model": toys.tiny_cnn, "method": method}
+    options = toys.QUICK | {"model": toys.tiny_cnn, "method": method, "epochs": 4}
     eager, compiled = (
         shiftproof.load(
             shiftproof.train(data, out=tmp_path / str(on), compile=on, **options), toys.tiny_cnn
@@ -126,6 +126,7 @@ def test_compiling_leaves_the_weights_as_they_are(tmp_path, monkeypatch, method)
         for on in (False, True)
     )
     assert bool(graphs) == ("forde" in method)  # Features are read through hooks, eagerly.
+    assert len(graphs) <= 4  # And not one for each of batch norm's early momenta.
     torch.testing.assert_close(compiled.members.state_dict(), eager.members.state_dict())
 
 

@@ -91,8 +91,9 @@ Model = Annotated[
     _option(
         _TRAINING,
         "NAME",
-        "A timm name, hf:NAME, a saved model, a file of weights, or small-cnn, slim-cnn, "
-        "cifar-resnet18, cifar-resnet34, cifar-preact-resnet18, cifar-wrn-40-2 or small-vit.",
+        "A timm name, hf:NAME, a saved model, a file of weights, or quick-cnn, wide-cnn, "
+        "small-cnn, slim-cnn, cifar-resnet18, cifar-resnet34, cifar-preact-resnet18, "
+        "cifar-wrn-40-2 or small-vit.",
     ),
 ]
 Pretrained = Annotated[

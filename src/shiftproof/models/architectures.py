@@ -50,8 +50,10 @@ def _any_size(build: Callable[[int, int], nn.Module]) -> Callable[[Geometry, int
 
 # Saved models name these, so a network here never changes. A better one gets a new name.
 OURS: dict[str, Callable[[Geometry, int], nn.Module]] = {
+    "quick-cnn": _any_size(partial(small_cnn, widths=(16, 32, 64, 128))),
+    "wide-cnn": _any_size(partial(small_cnn, widths=(32, 96, 192, 384))),
     "small-cnn": _any_size(small_cnn),
-    "slim-cnn": _any_size(partial(small_cnn, width=8)),
+    "slim-cnn": _any_size(partial(small_cnn, widths=(8, 24, 48, 96))),
     "cifar-resnet18": _any_size(cifar_resnets.resnet18),
     "cifar-resnet34": _any_size(cifar_resnets.resnet34),
     "cifar-preact-resnet18": _any_size(cifar_resnets.preact_resnet18),

@@ -1,19 +1,20 @@
 """A small residual CNN that learns fast on a CPU."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 from torch import Tensor, nn
 
 
-def small_cnn(channels: int, classes: int, width: int = 16) -> nn.Module:
+def small_cnn(channels: int, classes: int, widths: Sequence[int] = (16, 48, 96, 192)) -> nn.Module:
     """Seven convolutions: a narrow stem, then three stages that each halve the image."""
     return nn.Sequential(
-        _unit(channels, width),
-        *_stage(width, 3 * width),
-        *_stage(3 * width, 6 * width),
-        *_stage(6 * width, 12 * width),
+        _unit(channels, widths[0]),
+        *(layer for pair in pairwise(widths) for layer in _stage(*pair)),
         nn.AdaptiveMaxPool2d(1),
         nn.Flatten(),
         _Scale(),
-        nn.Linear(12 * width, classes),
+        nn.Linear(widths[-1], classes),
     )
 
 

@@ -27,7 +27,8 @@ _WITHOUT_EXTRAS = "resnet18.a1_in1k"
 _SMALL, _PHOTO, _SIDE_ON_A_CPU = 64, 96, 112  # px
 _FINE_TUNING_EPOCHS = 3
 _CIFAR_IMAGES = 45_000  # The recipe is tuned at this size, and scaled from it.
-_CIFAR_EPOCHS = 10
+_CIFAR_EPOCHS, _MUON_EPOCHS = 10, 12
+_FOR_MUON = ("quick-cnn", "wide-cnn")  # Batch norm follows each of their convolutions.
 
 
 def choose_start(options: TrainingOptions, shape: Shape, device: torch.device) -> Start:
@@ -40,7 +41,7 @@ def choose_start(options: TrainingOptions, shape: Shape, device: torch.device) -
         except InputError as error:
             raise InputError(f"{error} --no-pretrained trains from scratch instead.") from error
     if device.type == "cpu":
-        return Start.of("small-cnn", False)
+        return Start.of("quick-cnn", False)
     is_small = (options.size or max(shape[1:])) <= _SMALL
     return Start.of("cifar-resnet18" if is_small else "resnet18", False)
 
@@ -83,6 +84,7 @@ def choose_recipe(
     network: nn.Module,
     geometry: Geometry,
     *,
+    name: str,
     pretrained: bool,
     images: int,
     colour: bool,
@@ -100,7 +102,7 @@ def choose_recipe(
     else:
         lr = 1e-3
     weight_decay = 1e-3 if use_sgd else 0.05
-    return Recipe(
+    recipe = Recipe(
         optimizer="sgd" if use_sgd else "adamw",
         epochs=options.epochs or _epochs(images, pretrained, device),
         batch_size=batch_size,
@@ -111,6 +113,16 @@ def choose_recipe(
         flip=colour if options.flip is None else options.flip,
         # Those of a few small batches are not the ones that the first head was fitted under.
         keeps_statistics=pretrained and has_batch_norm and images < FEW_IMAGES,
+    )
+    if pretrained or name not in _FOR_MUON:
+        return recipe
+    return replace(
+        recipe,
+        optimizer="muon",
+        epochs=options.epochs or round(_MUON_EPOCHS / _CIFAR_EPOCHS * recipe.epochs),
+        lr=options.lr or 0.2 * math.sqrt(batch_size / 128),
+        schedule="early-peak",
+        alternates=True,
     )
 
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from shiftproof.core.batch import Step
 from shiftproof.core.seams import Observer
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.splits import Splits, stratified_part
 from shiftproof.evaluation.logits import compute_logits
 from shiftproof.methods.findings import Findings
 from shiftproof.methods.spec import Spec
@@ -54,7 +55,7 @@ def fitted(
         attempt = Attempt(
             setup, key.spec, key.seed, shared_work=shared_work, checkpoints=checkpoints
         )
-        history = _History(attempt.model, setup.splits.validation)
+        history = _History(attempt.model, _watched(setup.splits))
         examples = attempt.plan()
         recipe = replace(attempt.recipe, lr=key.rate * attempt.recipe.lr)
         effort = attempt.fit(examples, recipe, [history, OnStep(on_step)], key.variant)
@@ -62,6 +63,12 @@ def fitted(
         return Fitted(snapshot(attempt.model), effort, history.epochs, attempt.run.findings)
 
     return shared_work(key, compute)
+
+
+def _watched(splits: Splits) -> ImageSet:
+    """The images of the learning curve: so few that it adds little to an epoch."""
+    most = max(500, len(splits.train) // 20)
+    return splits.validation.subset(stratified_part(splits.validation, most, "learning curve"))
 
 
 def snapshot(model: Classifier) -> dict[str, Tensor]:

@@ -217,6 +217,7 @@ def prepare(
         options,
         network,
         geometry,
+        name=start.architecture.name,
         pretrained=start.pretrained,
         images=len(splits.train),
         colour=shape[0] == 3,

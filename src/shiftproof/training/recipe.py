@@ -1,8 +1,10 @@
 """The optimiser, its schedule and the plain augmentation."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -15,8 +17,18 @@ from shiftproof.training.hardware import Hardware
 # Corners of each curve, as (the part of the run that is done, the share of the peak rate).
 SCHEDULES = {
     "triangle": ((0, 0), (0.2, 1), (1, 0)),
+    "early-peak": ((0, 0), (0.03, 1), (1, 0)),
     "constant": ((0, 1), (1, 1)),
+    # The rest are the papers'.
     "tenths": ((0, 1), (0.5, 1), (0.5, 0.1), (0.75, 0.1), (0.75, 0.01), (1, 0.01)),
+    "fifths": tuple(
+        (done, 0.2**stage)
+        for stage, span in enumerate(pairwise((0, 0.3, 0.6, 0.8, 1)))
+        for done in span
+    ),
+    "to-a-hundredth": ((0, 1), (0.5, 1), (0.9, 0.01), (1, 0.01)),
+    "to-a-thousandth": ((0, 1), (0.5, 1), (0.9, 0.001), (1, 0.001)),
+    "cosine": ((0, 0), *((t / 20, math.cos(math.pi * t / 40) ** 2) for t in range(1, 21))),
 }
 
 

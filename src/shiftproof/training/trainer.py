@@ -1,5 +1,6 @@
 """One training step. It knows the four seams, and no method."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -51,7 +52,9 @@ class Trainer:
             for layer in members.modules()
             if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d) and layer.momentum
         }
-        self.loss: nn.Module = _Loss(members, seams.objective, hardware)
+        # Each new momentum would be compiled anew, so the steps that change it stay eager.
+        eager_steps = math.ceil(1 / min(self.momenta.values())) if self.momenta else 0
+        self.loss: nn.Module = _Loss(members, seams.objective, hardware, eager_steps)
         if hardware.team.size > 1:
             self.loss = DistributedDataParallel(
                 self.loss, broadcast_buffers=False, find_unused_parameters=True
@@ -142,13 +145,17 @@ class Trainer:
 class _Loss(nn.Module):
     """An objective may run the members many times. DistributedDataParallel must see one pass."""
 
-    def __init__(self, members: nn.ModuleList, objective: Objective, hardware: Hardware) -> None:
+    def __init__(
+        self, members: nn.ModuleList, objective: Objective, hardware: Hardware, eager_steps: int
+    ) -> None:
         super().__init__()
-        self.objective, self.layers = objective, hardware.fastest_layers(members)
+        self.members, self.objective, self.eager_steps = members, objective, eager_steps
+        self.layers = hardware.fastest_layers(members)
         # Compiled views of the same weights: validation and the saved model stay eager.
         compiled = cast(Iterable[nn.Module], map(torch.compile, members))
-        self.members = nn.ModuleList(compiled) if hardware.compiles else members
+        self.compiled = nn.ModuleList(compiled) if hardware.compiles else members
 
     def forward(self, batch: Batch, step: Step) -> Tensor:
         with self.layers:
-            return self.objective(self.members, batch, step)
+            members = self.members if step.index < self.eager_steps else self.compiled
+            return self.objective(members, batch, step)

@@ -26,13 +26,7 @@ def plain(options: Options) -> Iterator[Row]:
     ours, target = _our_epoch(setup, "erm"), "≥ 1.3× as fast"
     with _peer(options, setup, "torch-uncertainty", "erm") as ask:
         yield Row(what, "torch-uncertainty", target, ratio(ask, ours, options.seconds))
-    with _peer(options, setup, "loop", "erm") as ask:
-        workers = _faster_loader(ask)
-        usual, tuned = partial(ask, workers, False), partial(ask, workers, True)
-        yield Row("The same", LOOP, target, ratio(usual, ours, options.seconds, warm=True))
-        yield Row(
-            "The same", "That loop in channels-last memory", "", ratio(tuned, ours, options.seconds)
-        )
+    yield from _against_a_loop(options, setup, "erm", Row("The same", LOOP, target, ""))
 
 
 def augmented(options: Options) -> Iterator[Row]:
@@ -43,14 +37,22 @@ def augmented(options: Options) -> Iterator[Row]:
         ("augmix", augmix, v2.AugMix(all_ops=False)),
     ):
         against = "The same with torchvision's transform, image by image"
-        with _peer(options, setup, "loop", method) as ask:
-            theirs = partial(ask, _faster_loader(ask), False)
-            found = ratio(theirs, _our_epoch(setup, method), options.seconds, warm=True)
-        yield Row(f"An epoch with `{method}`", against, "≥ 2× as fast", found)
+        row = Row(f"An epoch with `{method}`", against, "≥ 2× as fast", "")
+        yield from _against_a_loop(options, setup, method, row)
         pictures = list(map(v2.functional.to_pil_image, batch))
         theirs = timer(partial(lambda edit, all_: list(map(edit, all_)), single, pictures))
         found = ratio(theirs, timer(partial(batched, batch, draws)), options.seconds / 10)
         yield Row(f"`{method}` alone", "torchvision's, on Pillow images", "", found)
+
+
+def _against_a_loop(options: Options, setup: Setup, method: str, row: Row) -> Iterator[Row]:
+    """The loop as tutorials write it, and then with the two settings that speed ours most."""
+    ours, tuned = _our_epoch(setup, method), "That loop in our memory layout and precision"
+    with _peer(options, setup, "loop", method) as ask:
+        workers = _faster_loader(ask)
+        usual = partial(ask, workers, False)
+        yield row._replace(measured=ratio(usual, ours, options.seconds, warm=True))
+        yield Row("The same", tuned, "", ratio(partial(ask, workers, True), ours, options.seconds))
 
 
 def _our_epoch(setup: Setup, method: str) -> Timer:
@@ -69,4 +71,5 @@ def _faster_loader(ask: Callable[..., float]) -> int:
 
 def _peer(options: Options, setup: Setup, kind: str, method: str) -> AbstractContextManager[Any]:
     where = {"root": str(options.data_root or default_root()), "device": setup.hardware.device.type}
-    return peer(options.peers, "epochs", kind=kind, method=method, images=IMAGES, **where)
+    work = {"method": method, "images": IMAGES, "precision": setup.hardware.precision}
+    return peer(options.peers, "epochs", kind=kind, **work, **where)

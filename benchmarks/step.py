@@ -23,6 +23,8 @@ def against_a_bare_step(options: Options) -> Iterator[Row]:
         "≤ 1.05× the time",
         ratio(ours, bare_step(setup, with_our_layers=False), options.seconds),
     )
+    if isinstance(setup.hardware.fastest_layers(setup.blueprint.network(0, 0)), nullcontext):
+        return
     floor = bare_step(setup, with_our_layers=True)
     yield Row(
         "The same", "A bare step with our convolutions", "", ratio(ours, floor, options.seconds)

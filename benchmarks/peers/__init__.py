@@ -39,9 +39,12 @@ def peer(environment: Path, module: str, **settings: Any) -> Iterator[Callable[.
 
         def ask(*request: Any) -> Any:
             print(json.dumps(request), file=process.stdin, flush=True)
-            return json.loads(process.stdout.readline())
+            return answer()
 
-        json.loads(process.stdout.readline())  # Its start must not slow the other side.
+        def answer() -> Any:
+            return json.loads(process.stdout.readline() or sys.exit(f"The peer {module} ended."))
+
+        answer()  # Its start must not slow the other side.
         yield ask
 
 

@@ -39,8 +39,10 @@ def optimizer_of(network: nn.Module) -> torch.optim.SGD:
     return torch.optim.SGD(network.parameters(), 0.05, 0.9, weight_decay=1e-3, nesterov=True)
 
 
-def plain_loop(line: Line, root: str, images: int, method: str, device: str, **_: Any) -> None:
-    """A request holds the loader's workers, and whether to use the channels-last layout."""
+def plain_loop(
+    line: Line, root: str, images: int, method: str, device: str, precision: str, **_: Any
+) -> None:
+    """A request holds the loader's workers, and whether to use our layout and precision."""
     data = Subset(CIFAR10(root, transform=transform(method)), range(images))
     loaders = {
         workers: DataLoader(data, 128, True, num_workers=workers, persistent_workers=workers > 0)
@@ -48,15 +50,16 @@ def plain_loop(line: Line, root: str, images: int, method: str, device: str, **_
     }
     network, seconds = small_cnn(3, 10).to(device), None
     while True:
-        workers, channels_last = line.reply(seconds)
-        layout = torch.channels_last if channels_last else torch.contiguous_format
+        workers, tuned = line.reply(seconds)
+        layout = torch.channels_last if tuned else torch.contiguous_format
+        mixed = torch.autocast(device, torch.bfloat16, enabled=tuned and precision != "float32")
         optimizer = optimizer_of(network.to(memory_format=layout))
         started = time.perf_counter()
         for inputs, labels in loaders[workers]:
             optimizer.zero_grad()
-            loss = F.cross_entropy(
-                network(inputs.to(device, memory_format=layout)), labels.to(device)
-            )
+            with mixed:
+                logits = network(inputs.to(device, memory_format=layout))
+                loss = F.cross_entropy(logits, labels.to(device))
             loss.backward()
             optimizer.step()
         loss.item()

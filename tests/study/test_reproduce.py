@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +10,15 @@ from PIL import Image
 
 import shiftproof
 from shiftproof import InputError
+from shiftproof.corruptions.catalogue import MAIN
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.readers import named
 from shiftproof.data.sources import open_data
-from shiftproof.methods.spec import parse_specs
+from shiftproof.methods.spec import parse_spec, parse_specs
 from shiftproof.study import reproduce, workshop
+from shiftproof.study.claims import best_recipe
+from shiftproof.study.claims.forde_toy import MiniBatches
+from shiftproof.study.claims.measures import corrupted
 from shiftproof.study.claims.multicolor import MultiColor
 from shiftproof.study.claims.studies import Studies
 from shiftproof.study.claims.useful_toy import Toy
@@ -60,6 +65,8 @@ def root(tmp_path_factory):
 
     for seed, domain in enumerate(("photo", "art_painting", "cartoon", "sketch")):
         toys.write_folders(root / "pacs" / domain, 45, seed)
+    for seed, domain in enumerate(("real", "sketch", "clipart", "painting")):
+        toys.write_folders(root / "domainnet" / domain, 18, seed)
     ids = ("n01440764", "n01443537", "n01484850")
     for seed, name in enumerate(("/train", "/val", "-r", "-a", "-sketch")):
         toys.write_folders(root / f"imagenet{name}", 45, seed, ids)
@@ -81,24 +88,39 @@ def _no_downloads(monkeypatch):
             self.data, self.targets = toys.coloured(200 if train else 30, seed=2 + train)
             self.classes = toys.CLASSES
 
+    monkeypatch.setattr(corrupted, "MAIN", ("fog",))
+    monkeypatch.setattr(corrupted, "bar_levels", lambda *sides: ("lines",))
     monkeypatch.setattr(torchvision.datasets, "CIFAR10", Cifar)
     monkeypatch.setattr(torchvision.datasets, "CIFAR100", Cifar)
     monkeypatch.setattr(torchvision.datasets.STL10, "_check_integrity", lambda self: True)
 
 
-def shrunk(study, methods=None):
+def shrunk(study):
     """The declared data, alteration and recipe, for two steps of a tiny network."""
     training = replace(
         study.training,
         model=toys.tiny_cnn,
-        pretrained="bang" in study.methods,
+        pretrained=any(part in method for method in study.methods for part in ("bang", "frozen")),
         size=8,
         epochs=1,
         batch_size=16,
         limit=32,
     )
-    methods = methods or [m for m in study.methods if "epoch" not in m and "+" not in m]
-    return replace(study, training=training, seeds=1, methods=methods)
+    return replace(study, training=training, seeds=1)
+
+
+@pytest.fixture(autouse=True)
+def _small_settings(monkeypatch):
+    """The methods keep their names, and their settings are cut to what 32 images allow."""
+
+    def parse(texts):
+        cuts = {r"(epochs?)=\d+": r"\1=1", r"members=\d+": "members=2", "=100": "=20"}
+        cut = texts
+        for pattern, smaller in cuts.items():
+            cut = [re.sub(pattern, smaller, text) for text in cut]
+        return [replace(parse_spec(new), text=old) for old, new in zip(texts, cut, strict=True)]
+
+    monkeypatch.setattr("shiftproof.study.claims.study.parse_specs", parse)
 
 
 def run(monkeypatch, name, scale, experiment, **options):
@@ -107,47 +129,87 @@ def run(monkeypatch, name, scale, experiment, **options):
     return shiftproof.reproduce(name, scale=scale, device="cpu", progress=False, **options)
 
 
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    """Shared, as claims share their studies."""
+    return tmp_path_factory.mktemp("claims")
+
+
 @pytest.mark.parametrize(("name", "scale"), EXPERIMENTS)
-def test_every_experiment_runs_on_files_in_its_layout(name, scale, root, tmp_path, monkeypatch):
-    declared = EXPERIMENTS[name, scale].studies
-    for study in declared:
+def test_every_experiment_runs_on_files_in_its_layout(name, scale, root, out, monkeypatch):
+    declared = EXPERIMENTS[name, scale]
+    for study in declared.studies:
         parse_specs(study.methods)
-        assert {method for pair in study.pairs for method in pair} <= set(study.methods)
-    few = ["erm", "useful"] if len(declared) > 3 else None
-    studies = [shrunk(study, few) for study in declared]
-    result = run(monkeypatch, name, scale, Studies(studies, "1 s"), out=tmp_path, data_root=root)
-    expected = [
-        (study.name, *pair)
-        for study in studies
-        for pair in [*((method, "erm") for method in study.methods), *study.pairs]
-        if set(pair) <= set(study.methods)
-    ]
-    assert [(row["study"], row["method"], row["against"]) for row in result["figures"]] == expected
-    assert all(row["seeds"] == 1 for row in result["figures"])
-    folder = tmp_path / f"{name}-{scale}"
+    first, *others = map(shrunk, declared.studies)
+    others = [study.of(*study.methods[:2]) for study in others]  # Their data is what differs.
+    experiment = replace(declared, studies=[first, *others])
+    result = run(monkeypatch, name, scale, experiment, out=out, data_root=root)
+    expected = [(study.name, method) for study in experiment.studies for method in study.methods]
+    assert [(row["study"], row["method"]) for row in result["figures"]] == expected
+    assert all(row["runs"] for row in result["figures"])
+    assert {finding["outcome"] for finding in result["findings"]} == {"too small to tell"}
+    folder = out / f"{name}-{scale}"
     assert Image.open(folder / "plot.png").width > 500
     assert len((folder / "table.md").read_text().splitlines()) == len(expected) + 2
 
 
+def test_a_studys_name_always_means_the_same_settings():
+    studies = [study.of() for experiment in EXPERIMENTS.values() for study in experiment.studies]
+    by_name = {study.name: study for study in studies}
+    assert [study.name for study in studies if study != by_name[study.name]] == []
+
+
 def test_a_second_call_trains_nothing_and_the_table_is_the_studys(root, tmp_path, monkeypatch):
-    study = replace(
-        shrunk(EXPERIMENTS["useful-groups", "small"].studies[0], ["erm", "dfr"]),
-        seeds=3,
-        pairs=[("erm", "dfr")],
-    )
-    arguments = (monkeypatch, "useful-groups", "small", Studies([study], "1 s"))
+    declared = EXPERIMENTS["useful-groups", "small"]
+    study = replace(shrunk(declared.studies[0].of("erm", "dfr")), seeds=3)
+    arguments = (monkeypatch, "useful-groups", "small", replace(declared, studies=[study]))
     first = run(*arguments, out=tmp_path, data_root=root)
     monkeypatch.setattr(workshop, "train_run", None)
     assert run(*arguments, out=tmp_path, data_root=root) == first
     results = json.loads((tmp_path / "studies" / study.name / "results.json").read_text())
     worst = [r["sets"]["test"]["worst_group_accuracy"] for r in results["runs"]]
-    assert first["figures"][1]["gain"] == pytest.approx(np.mean(worst[3:]) - np.mean(worst[:3]))
-    assert (
-        first["table"][2][3]
-        == f"{100 * np.mean(worst[3:]):.1f} ± {100 * np.std(worst[3:], ddof=1):.1f}"
+    assert first["figures"][1]["runs"]["Worst group"] == pytest.approx(worst[3:])
+    (finding,), standing = first["findings"], results["verdict"]["methods"][1]
+    assert [finding[key] for key in ("value", "low", "high")] == pytest.approx(
+        [standing[key] for key in ("gain", "low", "high")]
     )
-    assert first["figures"][2]["high"] == pytest.approx(-first["figures"][1]["low"])
     assert results["command"].startswith("shiftproof reproduce useful-groups --scale small")
+
+
+def test_corrupted_figures_are_those_that_evaluate_gives(root, tmp_path, monkeypatch):
+    monkeypatch.setattr(corrupted, "MAIN", MAIN)
+    declared = EXPERIMENTS["forde-corruptions", "small"]
+    study = shrunk(declared.studies[0].of("ensemble:members=3"))
+    experiment = replace(declared, studies=[study])
+    result = run(
+        monkeypatch, "forde-corruptions", "small", experiment, out=tmp_path, data_root=root
+    )
+    (model,) = tmp_path.glob("studies/*/runs/*/seed-0/model")
+    options = {"test": "cifar10", "build": toys.tiny_cnn, "device": "cpu", "progress": False}
+    audited = shiftproof.evaluate(model, out=tmp_path / "audit", **options)["runs"][0]["sets"]
+    found = [own for (own,) in result["figures"][0]["runs"].values()]
+    expected = [audited["corrupted"][key] for key in ("accuracy", "nll", "ece")]
+    assert found == pytest.approx([*expected, audited["test"]["accuracy"]], abs=1e-6)
+
+
+def test_the_search_reports_the_best_on_held_out_corruptions(root, tmp_path, monkeypatch):
+    declared = best_recipe.CLAIMS[0].small
+    parse_specs(declared.candidates)
+    search = replace(
+        declared, study=shrunk(declared.study), candidates=["erm:lr=1e-9", "augmix"], rivals=[]
+    )
+    result = run(monkeypatch, "best-recipe", "small", search, out=tmp_path, data_root=root)
+    *reported, stuck, trained = result["figures"]
+    assert stuck["runs"]["Held-out corruptions"] < trained["runs"]["Held-out corruptions"]
+    assert [row["method"] for row in reported] == ["erm", "augmix"]
+    assert not list(tmp_path.glob("studies/*/runs/erm-lr*/*/logits/claims/main*"))
+
+
+def test_fordes_toy_spreads_its_members(tmp_path, monkeypatch):
+    monkeypatch.setattr("shiftproof.study.claims.forde_toy.STEPS", 60)
+    result = run(monkeypatch, "forde-minibatch", "small", MiniBatches(2, "1 s"), out=tmp_path)
+    plain, *repelled = (row["gradient_diversity"] for row in result["figures"])
+    assert max(plain) < np.min(repelled)
 
 
 def test_the_toy_needs_no_data(tmp_path, monkeypatch):
@@ -183,16 +245,10 @@ def test_multicolor_networks_follow_a_single_spurious_feature(tmp_path, monkeypa
 
 
 def test_missing_data_is_named_before_anything_trains(tmp_path, monkeypatch):
-    studies = [shrunk(study) for study in reversed(EXPERIMENTS["useful-limits", "small"].studies)]
+    declared = EXPERIMENTS["useful-limits", "small"]
+    experiment = replace(declared, studies=[*map(shrunk, reversed(declared.studies))])
     with pytest.raises(InputError, match=r"cifar10n-train.npz does not exist.*random_label1"):
-        run(
-            monkeypatch,
-            "useful-limits",
-            "small",
-            Studies(studies, ""),
-            out=tmp_path,
-            data_root=tmp_path,
-        )
+        run(monkeypatch, "useful-limits", "small", experiment, out=tmp_path, data_root=tmp_path)
     assert list(tmp_path.iterdir()) == []
 
 

@@ -114,6 +114,9 @@ def show_evidence(result: Mapping[str, Any]) -> None:
     header, *rows = result["table"]
     say(f"Claim: {result['statement']}\n")
     _show_table(header, rows)
+    findings = [[f["text"], f["paper"] or "–", f["ours"], f["outcome"]] for f in result["findings"]]
+    say("")
+    _show_table(["Part of the claim", "Paper", "Here (95% interval)", "Finding"], findings, "left")
     say(f"Table and plot: {result['folder']}")
 
 

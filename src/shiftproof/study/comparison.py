@@ -78,7 +78,7 @@ class Comparison:
         check_outside(folder.path, [self.data, *self.sets.all_data()])
         folder.read_manifest()
         with collected_warnings() as warnings, self._pool() as pool:
-            shop = self._workshop(folder, progress)
+            shop = self.workshop(folder, progress)
             setup, sets = shop.setup, shop.sets
             check_goal(self.criteria.goal, sets.truths)
             usual = DEFAULT_FROM_PRETRAINED if setup.blueprint.pretrained else DEFAULT_METHODS
@@ -119,7 +119,7 @@ class Comparison:
             return local_pool(self.workers, choose_device(self.training.device))
         return nullcontext()
 
-    def _workshop(self, folder: StudyFolder, progress: Progress) -> Workshop:
+    def workshop(self, folder: StudyFolder, progress: Progress) -> Workshop:
         root = optional_path(self.data_root)
         parts = open_data(self.data, root=root)
         reported = open_sets(self.sets, parts["train"].classes, root)
@@ -143,7 +143,7 @@ class Comparison:
         training = replace(
             self.training, device=device or self.training.device, precision=precision
         )
-        return replace(self, training=training)._workshop(folder, Progress(visible=False))
+        return replace(self, training=training).workshop(folder, Progress(visible=False))
 
     def _thinned(self, reported: Mapping[str, ImageSet]) -> dict[str, ImageSet]:
         return {

@@ -2,6 +2,7 @@
 
 import io
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,15 @@ from shiftproof.core.settings import choose
 from shiftproof.models.saved import versions
 from shiftproof.report.charts import house_style
 from shiftproof.study import command
-from shiftproof.study.claims import merging, useful
+from shiftproof.study.claims import anchor, best_recipe, forde, merging, useful
 from shiftproof.study.claims.claim import Claim, Evidence, Experiment, Workplace
 from shiftproof.study.folder import FORMAT
 from shiftproof.study.progress import Progress
 from shiftproof.study.settings import StrPath, optional_path
 from shiftproof.training.hardware import choose_device
 
-CLAIMS = {claim.name: claim for claim in (*useful.CLAIMS, *merging.CLAIMS)}
+_MODULES = (anchor, forde, useful, merging, best_recipe)
+CLAIMS = {claim.name: claim for module in _MODULES for claim in module.CLAIMS}
 
 _RESULT, _TABLE, _PLOT = "result.json", "table.md", "plot.png"
 
@@ -69,18 +71,21 @@ def reproduce(
         Path(out) / "studies", optional_path(data_root), device, display, typed, workers, scheduler
     )
     evidence = experiment.run(place)
+    table = [list(evidence.header), *map(list, evidence.rows)]
     result = {
         "format": FORMAT,
         "claim": name,
         "statement": claim.statement,
         "scale": scale,
         "versions": versions(),
-        "table": [list(evidence.header), *map(list, evidence.rows)],
+        "setting": evidence.setting,
+        "findings": [finding.entry() for finding in evidence.findings],
+        "table": table,
         "figures": list(evidence.figures),
     }
     with files.locked(folder):
         files.write_json(folder / _RESULT, result)  # First: it marks the folder as ours.
-        files.write_bytes(folder / _TABLE, _markdown(evidence).encode())
+        files.write_bytes(folder / _TABLE, markdown_table(table).encode())
         files.write_bytes(folder / _PLOT, _png(evidence))
     return result | {"folder": str(folder)}
 
@@ -101,9 +106,9 @@ def _find(name: str, scale: str) -> tuple[Claim, Experiment]:
     return claim, claim.paper
 
 
-def _markdown(evidence: Evidence) -> str:
-    lines = [evidence.header, ["---"] * len(evidence.header), *evidence.rows]
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+    header, *body = rows
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in (header, ["---"] * len(header), *body))
 
 
 def _png(evidence: Evidence) -> bytes:

@@ -34,16 +34,6 @@ def recommended_method(folder: StudyFolder, manifest: Manifest, criteria: Criter
     return _assemble(folder, manifest, criteria)["recommendation"]["method"]
 
 
-def judge_pair(folder: StudyFolder, method: str, baseline: str, criteria: Criteria) -> Results:
-    """The verdict on two methods of a finished study, as if they were its only ones."""
-    manifest = folder.read_manifest()
-    assert manifest is not None
-    scorer = RunScorer(folder, manifest)
-    runs = [*folder.finished_runs(baseline), *folder.finished_runs(method)]
-    outcomes = [_outcome(*scorer.score(run)) for run in runs]
-    return judge(outcomes, scorer.truths, baseline=baseline, criteria=criteria)["verdict"]
-
-
 def write_page(folder: StudyFolder, results: Results) -> None:
     files.write_bytes(folder.report, render(results, folder.path).encode(errors="replace"))
 

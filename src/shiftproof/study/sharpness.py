@@ -19,12 +19,12 @@ from shiftproof.study.folder import RunFolder
 from shiftproof.study.progress import Progress
 from shiftproof.training.hardware import is_out_of_memory, lacks_derivative
 
-_IMAGES = 500
+IMAGES = 500
 _EIGENVALUES = 5
 _DIRECTIONS = 3
 _DISTANCES = [step / 20 for step in range(-6, 7)]
 # About 30 Hessian products at 12 forward passes each, and the slices.
-FORWARD_PASSES = _IMAGES * (30 * 12 + _DIRECTIONS * len(_DISTANCES))
+FORWARD_PASSES = IMAGES * (30 * 12 + _DIRECTIONS * len(_DISTANCES))
 
 
 def measure_sharpness(
@@ -38,18 +38,18 @@ def measure_sharpness(
     seconds: float,
 ) -> None:
     """Measure the `runs` that lack it on a fixed part of `images`, the `source` images."""
-    part = images.subset(stratified_part(images, _IMAGES, "sharpness"))
+    part = images.subset(stratified_part(images, IMAGES, "sharpness"))
     where = {"source": source, "images": len(part), "fingerprint": part.fingerprint()}
     with progress.task("Measuring sharpness", len(runs), seconds) as advance:
         for run in runs:
             if not where.items() <= (run.read_note("sharpness") or {}).items():
                 model = saved.load_as_trained(run.model, builder).place(device)
-                run.write_note("sharpness", where | _figures(_landscape(model, part, device)))
+                run.write_note("sharpness", where | _figures(landscape_of(model, part, device)))
             advance(1)
 
 
 @torch.no_grad()
-def _landscape(model: Classifier, images: ImageSet, device: torch.device) -> Landscape:
+def landscape_of(model: Classifier, images: ImageSet, device: torch.device) -> Landscape:
     """The first member's. Each member has a loss of its own, and they are alike but for chance."""
     assert images.labels is not None
     # A second derivative holds many times the memory of a prediction.

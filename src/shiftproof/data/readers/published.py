@@ -153,6 +153,14 @@ PUBLISHED = {
         )
         for domain in ("photo", "art_painting", "cartoon", "sketch")
     },
+    **{
+        f"domainnet-{domain}": Published(
+            f"domainnet/{domain}",
+            "Unpack DomainNet (Peng et al. 2019) so that its images lie in domainnet/DOMAIN/CLASS.",
+            folder_parts,
+        )
+        for domain in ("real", "sketch", "clipart", "painting")
+    },
     "imagenet": Published(
         "imagenet",
         "Unpack ILSVRC 2012 (image-net.org) into it, as train/ID and val/ID.",

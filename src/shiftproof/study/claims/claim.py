@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from matplotlib.figure import Figure
 
+from shiftproof.study.claims.findings import Finding
 from shiftproof.study.progress import Progress
 
 
@@ -25,8 +26,10 @@ class Workplace:
 
 @dataclass(frozen=True)
 class Evidence:
-    """A table for people, the figures behind it, and a plot."""
+    """What was found, a table for people, the figures behind it, and a plot."""
 
+    setting: str
+    findings: Sequence[Finding]
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     figures: Sequence[dict[str, Any]]

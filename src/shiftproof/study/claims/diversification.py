@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from shiftproof.methods.merging.theory import polynomial
 from shiftproof.report.charts import house_style
 from shiftproof.study.claims.claim import Evidence, Workplace
+from shiftproof.study.claims.findings import HIGHER, LOWER, Estimate, Finding
 
 _TWO: dict[str, Any] = {"invariant": (2, 2), "spurious": (3, 3)}
 _SHARED = _TWO | {"shared_invariant": 1, "shared_spurious": 1}
@@ -48,7 +49,17 @@ class Diversification:
         rows = [[row["case"], row["polynomial"], f"{100 * row['accuracy']:.2f}"] for row in figures]
         assert isinstance(axes.figure, Figure)
         header = ["Case", "Accuracy under shift", f"At p = {_SHOWN_AT}"]
-        return Evidence(header, rows, figures, axes.figure)
+        one, two, outputs, weights, unequal = (row["accuracy"] for row in figures)
+        findings = [
+            Finding(text, Estimate(gain, gain, gain), expected)
+            for text, gain, expected in (
+                ("Two models beat one", two - one, HIGHER),
+                ("Averaging weights beats averaging outputs", weights - outputs, HIGHER),
+                ("Over-confidence spoils the average", unequal - two, LOWER),
+            )
+        ]
+        setting = f"Exact, for three classes; the differences are at p = {_SHOWN_AT}."
+        return Evidence(setting, findings, header, rows, figures, axes.figure)
 
 
 def _written(terms: Sequence[Fraction]) -> str:

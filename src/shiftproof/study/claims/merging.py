@@ -1,12 +1,17 @@
 """The claims of the paper on spurious feature diversification, and of WiSE-FT."""
 
+from collections.abc import Sequence
+
+from shiftproof.study.claims.checks import Cell, Check, versus
 from shiftproof.study.claims.claim import Claim
 from shiftproof.study.claims.diversification import Diversification
+from shiftproof.study.claims.measures.measure import CLEAN, FALSE_FALSE_TRUE, SHIFTED, on_sets
 from shiftproof.study.claims.multicolor import MultiColor
-from shiftproof.study.claims.studies import Studies, Study
+from shiftproof.study.claims.settings import on_a_gpu
+from shiftproof.study.claims.studies import Studies
+from shiftproof.study.claims.study import Study
 from shiftproof.study.settings import TrainingOptions
-
-_ZERO_SHOT = "wise:alpha=0"
+from shiftproof.study.verdict.goals import SHIFT
 
 
 def _pacs(name: str, model: str) -> Study:
@@ -16,11 +21,25 @@ def _pacs(name: str, model: str) -> Study:
         data="pacs-photo",
         shift={domain: f"pacs-{domain}" for domain in ("art", "cartoon", "sketch")},
         shifted_images=600,
-        methods=("erm", "probe", "wise", "bang"),
-        pairs=(("wise", "probe"), ("bang", "probe"), ("bang", "wise")),
         training=TrainingOptions(model=model, pretrained=True, size=112, limit=640, epochs=3),
         goal=None,
     )
+
+
+def _bang(studies: Sequence[Study], start: str, time: str) -> Studies:
+    """`start` is the method that gives the weights before fine-tuning."""
+
+    def checks(at: str) -> list[Check]:
+        return [
+            versus("WiSE-FT beats fine-tuning", at, "wise", "erm", SHIFTED),
+            versus("WiSE-FT beats its start", at, "wise", start, SHIFTED),
+            versus("BANG beats WiSE-FT", at, "bang", "wise", SHIFTED),
+            Check("FalseFalseTrue nets WiSE-FT a gain", [Cell(at, "wise", FALSE_FALSE_TRUE.title)]),
+        ]
+
+    each = [on_sets(name.capitalize(), SHIFT + name) for name in studies[0].shift]
+    studies = [study.of("erm", start, "wise", "bang") for study in studies]
+    return Studies(studies, [SHIFTED, CLEAN, *each, FALSE_FALSE_TRUE], checks, time)
 
 
 _THEORY = Claim(
@@ -42,25 +61,25 @@ _BANG = Claim(
     name="bang-pacs",
     statement="Under shift, BANG beats WiSE-FT, which beats both its parents, and FalseFalseTrue "
     "explains much of the gain.",
-    small=Studies(
+    small=_bang(
         [_pacs("dinov2", "hf:facebook/dinov2-small"), _pacs("resnet18", "resnet18.a1_in1k")],
-        "45 min",
+        "probe",
+        "14 min",
     ),
-    paper=Studies(
+    paper=_bang(
         [
             Study(
                 name="imagenet-clip",
                 data="imagenet",
                 shift={name: f"imagenet-{name}" for name in ("v2", "r", "a", "sketch")},
-                methods=("erm", _ZERO_SHOT, "wise", "bang"),
-                pairs=(("wise", _ZERO_SHOT), ("bang", "wise")),
                 training=TrainingOptions(
                     model="hf:openai/clip-vit-base-patch32", epochs=10, batch_size=512, lr=3e-5
                 ),
                 goal=None,
             )
         ],
-        "days on a GPU, with 220 GB of disk (not measured)",
+        "wise:alpha=0",
+        on_a_gpu("days, and 220 GB of disk,"),
     ),
 )
 

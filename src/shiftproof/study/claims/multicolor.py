@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
 
 import torch
 from matplotlib.figure import Figure
-from scipy.special import stdtrit
 from torch import Tensor
 
 from shiftproof.core import files
@@ -19,6 +18,7 @@ from shiftproof.methods.merging.multicolor import DIGIT, paint, train_network
 from shiftproof.report import wording
 from shiftproof.report.charts import BLUE, MUTED, house_style
 from shiftproof.study.claims.claim import Evidence, Workplace
+from shiftproof.study.claims.findings import WITHIN_A_POINT, Estimate, Finding
 from shiftproof.study.folder import FORMAT
 
 _SETS = {"MultiColorMNIST": False, "SingleColorMNIST": True}
@@ -54,7 +54,13 @@ class MultiColor:
             for p in _SHIFTS
         ]
         header = ["Set", "p", "One model", "Two", "Four", f"All {len(outputs)}", "Gain of two"]
-        return Evidence(header, list(map(_cells, rows)), rows, _plot(rows))
+        many, one = (Estimate(r["gain"], r["low"], r["high"]) for r in rows if r["p"] == 0.7)
+        findings = [
+            Finding("With many, two models beat one at p = 0.7", many),
+            Finding("With one, they are within a point", one, WITHIN_A_POINT),
+        ]
+        setting = f"{self.pairs} pairs of small networks, on {len(test):,} test images."
+        return Evidence(setting, findings, header, list(map(_cells, rows)), rows, _plot(rows))
 
 
 @torch.no_grad()
@@ -81,13 +87,13 @@ def _figures(outputs: Tensor, labels: Tensor) -> dict[str, Any]:
 
     singles = accuracies(1)
     gains = [two - fmean(singles[2 * i : 2 * i + 2]) for i, two in enumerate(accuracies(2))]
-    gain, margin = fmean(gains), stdtrit(len(gains) - 1, 0.975) * stdev(gains) / len(gains) ** 0.5
+    gain, low, high = Estimate.of_repeats(gains)
     return {
         "pairs": len(gains),
         "accuracy": [fmean(accuracies(size)) for size in (*_SIZES, len(outputs))],
         "gain": gain,
-        "low": gain - float(margin),
-        "high": gain + float(margin),
+        "low": low,
+        "high": high,
     }
 
 

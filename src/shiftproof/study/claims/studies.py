@@ -1,176 +1,124 @@
-"""An experiment that is a few comparisons, and one table of their methods."""
+"""An experiment that is a few comparisons, one table of their methods, and some checks."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from statistics import fmean
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean, stdev
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from shiftproof.data.sources import check_present
-from shiftproof.methods.spec import parse_specs
 from shiftproof.report import wording
 from shiftproof.report.charts import BLUE, MUTED, house_style
+from shiftproof.study.claims.checks import Cell, Check, Reading, Readings, difference, read
 from shiftproof.study.claims.claim import Evidence, Workplace
-from shiftproof.study.comparison import Comparison
-from shiftproof.study.folder import StudyFolder
-from shiftproof.study.results import judge_pair
-from shiftproof.study.settings import SetOptions, TrainingOptions
-from shiftproof.study.summary import spread
-from shiftproof.study.verdict import Criteria
-from shiftproof.study.verdict.goals import SHIFT
+from shiftproof.study.claims.findings import Estimate
+from shiftproof.study.claims.measures.measure import Measure
+from shiftproof.study.claims.study import Finished, Study
 
 Row = dict[str, Any]
-
-_COLUMNS = {
-    "accuracy": "Accuracy",
-    "worst_group_accuracy": "Worst group",
-    "shifted_accuracy": "Shifted",
-    "false_false_true": "FalseFalseTrue, net",
-}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Study:
-    """`name` is its folder. Claims that give the same name and settings share its runs.
-
-    Each method is held against the first. `pairs` adds rows of (method, another baseline).
-    """
-
-    name: str
-    data: str
-    methods: Sequence[str]
-    training: TrainingOptions
-    pairs: Sequence[tuple[str, str]] = ()
-    test: str | None = None
-    shift: Mapping[str, str] = field(default_factory=dict)
-    shifted_images: int | None = None
-    goal: str | None = "test"
-    seeds: int = 3
-    recipe: Mapping[str, Any] = field(default_factory=dict)
-
-    @property
-    def needed_data(self) -> list[str]:
-        return [data for data in (self.data, self.test, *self.shift.values()) if data]
-
-    def rows(self, place: Workplace) -> list[Row]:
-        comparison = Comparison(
-            data=self.data,
-            specs=parse_specs(self.methods),
-            seeds=self.seeds,
-            training=replace(self.training, device=place.device),
-            sets=SetOptions(test=self.test, shift=self.shift, corruptions="none"),
-            criteria=Criteria(goal=self.goal, max_clean_loss=1),
-            data_root=place.data_root,
-            shifted_images=self.shifted_images,
-            recipe=self.recipe,
-            repeat_with=place.command,
-            workers=place.workers,
-            scheduler=place.scheduler,
-        )
-        folder = StudyFolder(place.studies / self.name)
-        results = comparison.run(folder.path, place.progress)
-        rows = [self._row(results, results["verdict"], method) for method in self.methods]
-        for method, baseline in self.pairs:
-            if folder.finished_runs(method) and folder.finished_runs(baseline):
-                verdict = judge_pair(folder, method, baseline, comparison.criteria)
-                rows.append(self._row(results, verdict, method))
-        return rows
-
-    def _row(self, results: Mapping[str, Any], verdict: Mapping[str, Any], method: str) -> Row:
-        """A method whose runs all failed keeps its row, with no figures."""
-
-        def entry(among: Sequence[Row]) -> Row:
-            return next((each for each in among if each["method"] == method), {})
-
-        summary, standing = entry(results["methods"]), entry(verdict["methods"])
-        test = summary.get("sets", {}).get("test", {})
-        runs = [run for run in results["runs"] if run["method"] == method]
-        steps = [run["steps"] for run in runs]
-        return {
-            "study": self.name,
-            "method": method,
-            "seeds": summary.get("seeds", 0),
-            "score": verdict["score_description"],
-            "against": verdict["baseline"],
-            **{key: test[key] for key in _COLUMNS if key in test},
-            **_under_shift(runs),
-            **{key: standing.get(key) for key in ("gain", "low", "high", "status", "cost")},
-            "steps": fmean(steps) if steps else None,
-        }
-
-
-def _under_shift(runs: Sequence[Row]) -> Row:
-    """Means over the shifted sets, if there are any."""
-    names = [name for name in (runs[0]["sets"] if runs else ()) if name.startswith(SHIFT)]
-    if not names:
-        return {}
-    by_set = {name: [run["sets"][name]["accuracy"] for run in runs] for name in names}
-    figures: Row = {
-        "shifted_accuracy": spread(list(map(fmean, zip(*by_set.values(), strict=True)))),
-        "by_set": {name: spread(values) for name, values in by_set.items()},
-    }
-    if notes := [run["merging"]["sets"] for run in runs if run["merging"]]:
-        net = [fmean(note[name]["net_gain"] for name in names) for note in notes]
-        figures["false_false_true"] = spread(net)
-    return figures
 
 
 @dataclass(frozen=True)
 class Studies:
+    """The table's gain is in the first of the `measures`.
+
+    `checks` gives those of each study by its name, and `across` has those between studies.
+    """
+
     studies: Sequence[Study]
+    measures: Sequence[Measure]
+    checks: Callable[[str], Sequence[Check]]
     expected_time: str
+    across: Sequence[Check] = ()
+
+    @property
+    def all_checks(self) -> list[Check]:
+        """Those of the methods that a study has. With several studies, each names its own."""
+        return [
+            replace(check, text=check.text + f" ({study.name})" * (len(self.studies) > 1))
+            for study in self.studies
+            for check in self.checks(study.name)
+            if {cell.method for cell in (*check.plus, *check.minus)} <= set(study.methods)
+        ] + list(self.across)
 
     def run(self, place: Workplace) -> Evidence:
-        needed = (data for study in self.studies for data in study.needed_data)
+        needed = [data for study in self.studies for data in study.needed_data]
+        needed += [data for measure in self.measures for data in measure.needs(place.data_root)]
         for data in dict.fromkeys(needed):  # The last study's data must not be missed after hours.
             check_present(data, place.data_root)
-        by_study = [study.rows(place) for study in self.studies]
+        readings: dict[Cell, Reading] = {}
+        settings = []
+        for study in self.studies:
+            finished = study.run(place)
+            settings.append(finished.setting)
+            readings |= self._read(finished)
+        by_study = [self._rows(study, readings) for study in self.studies]
         rows = [row for own in by_study for row in own]
-        keys = [key for key in _COLUMNS if any(key in row for row in rows)]
-        header = [
-            "Study",
-            "Method",
-            *map(_COLUMNS.__getitem__, keys),
-            "Steps",
-            "Against",
-            "Gain",
-            "Time",
-        ]
-        return Evidence(header, [_cells(row, keys) for row in rows], rows, _plot(by_study))
+        titles = [measure.title for measure in self.measures]
+        table = [["Study", "Method", *titles, f"Change in “{titles[0]}”"], *map(self._cells, rows)]
+        header, *cells = (line[len(self.studies) == 1 :] for line in table)
+        findings = [check.finding(readings, self.measures) for check in self.all_checks]
+        plot = _plot(by_study, self.measures[0])
+        return Evidence(" ".join(settings), findings, header, cells, rows, plot)
+
+    def _read(self, finished: Finished) -> Readings:
+        study, readings = finished.declared, {}
+        with finished.place.progress.task("Measuring for the claim", len(study.methods)) as advance:
+            for method in study.methods:
+                for measure in self.measures:
+                    if reading := read(finished, method, measure):
+                        readings[Cell(study.name, method, measure.title)] = reading
+                advance(1)
+        return readings
+
+    def _rows(self, study: Study, readings: Readings) -> list[Row]:
+        """A method whose runs all failed keeps its row, with no figures."""
+        rows, base = [], Cell(study.name, study.methods[0], self.measures[0].title)
+        for method in study.methods:
+            first = base._replace(method=method)
+            gain = None if first == base else difference(readings, [first], [base])
+            own = (first._replace(measure=measure.title) for measure in self.measures)
+            values = {c.measure: [*readings[c].by_seed.values()] for c in own if c in readings}
+            change = gain and gain._asdict()
+            rows.append({"study": study.name, "method": method, "runs": values, "change": change})
+        return rows
+
+    def _cells(self, row: Row) -> list[str]:
+        figures = [_written(row["runs"].get(each.title, []), each) for each in self.measures]
+        in_points = self.measures[0].in_points
+        change = Estimate(**row["change"]).written(in_points=in_points) if row["change"] else ""
+        return [row["study"], row["method"], *figures, change]
 
 
-def _cells(row: Row, keys: Sequence[str]) -> list[str]:
-    def written(figure: Mapping[str, float | None] | None) -> str:
-        known = [value for value in (figure or {}).values() if value is not None]
-        return " ± ".join(f"{100 * value:.1f}" for value in known) or wording.UNKNOWN
-
-    gain = wording.with_interval(row["gain"], row["low"], row["high"])
-    own = [*(written(row.get(key)) for key in keys), wording.number(row["steps"])]
-    return [row["study"], row["method"], *own, row["against"], gain, wording.times(row["cost"])]
-
-
-def _label(row: Row, usual: str) -> str:
-    return row["method"] + ("" if row["against"] == usual else f" against {row['against']}")
+def _written(values: Sequence[float], measure: Measure) -> str:
+    if not values:
+        return wording.UNKNOWN
+    mean, scale = fmean(values), 100 if measure.in_points else 1
+    digits = 1 if measure.in_points else 0 if mean >= 10 else 3
+    shown = [mean, stdev(values)] if len(set(values)) > 1 else [mean]
+    return " ± ".join(f"{scale * value:,.{digits}f}" for value in shown).replace("-", "−")
 
 
-def _plot(by_study: Sequence[Sequence[Row]]) -> Figure:
-    """Each method's gain over the baseline, with its interval."""
-    by_study = [rows for rows in by_study if len(rows) > 1] or by_study  # A lone row has no gain.
+def _plot(by_study: Sequence[Sequence[Mapping[str, Any]]], measure: Measure) -> Figure:
+    """Each method's change from the first, with its interval."""
+    by_study = [rows for rows in by_study if len(rows) > 1] or by_study  # A lone row has none.
     heights = [len(rows) + 2 for rows in by_study]
+    scale, unit = (100, " (points)") if measure.in_points else (1, "")
     with house_style():
         figure = Figure(figsize=(7.5, 0.3 * sum(heights) + 0.5), layout="constrained")
         panels = figure.subplots(len(by_study), squeeze=False, height_ratios=heights)[:, 0]
         for axes, rows in zip(panels, by_study, strict=True):
             axes.axvline(0, color=MUTED, linewidth=1)
-            for position, row in enumerate(rows):
-                if row["low"] is not None:
-                    axes.hlines(position, 100 * row["low"], 100 * row["high"], color=BLUE)
-                axes.plot(100 * (row["gain"] or 0), position, "o" * bool(row["seeds"]), color=BLUE)
-            axes.set_yticks(range(len(rows)), [_label(row, rows[0]["against"]) for row in rows])
+            for position, change in enumerate(row["change"] for row in rows):
+                if change and change["low"] is not None:
+                    axes.hlines(position, scale * change["low"], scale * change["high"], color=BLUE)
+                if change:
+                    axes.plot(scale * change["value"], position, "o", color=BLUE)
+            axes.set_yticks(range(len(rows)), [row["method"] for row in rows])
             axes.set(
                 ylim=(len(rows) - 0.5, -0.5),
                 title=rows[0]["study"],
-                xlabel=f"Gain in {rows[0]['score']} (points)",
+                xlabel=f"Change in “{measure.title}”{unit}",
             )
     return figure

@@ -1,155 +1,202 @@
 """The claims of USEFUL's paper, and its reviewers' questions."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
+from shiftproof.study.claims.checks import Cell, Check, versus
 from shiftproof.study.claims.claim import Claim
-from shiftproof.study.claims.studies import Studies, Study
+from shiftproof.study.claims.findings import LOWER, WITHIN_A_POINT, Expectation
+from shiftproof.study.claims.measures.measure import CLEAN, STEPS, WORST_GROUP
+from shiftproof.study.claims.measures.training import SHARPNESS, agreement
+from shiftproof.study.claims.settings import (
+    HEADLINE,
+    NOISY,
+    SIDE,
+    SPURIOUS,
+    on_a_gpu,
+    paper_study,
+    varied,
+)
+from shiftproof.study.claims.studies import Studies
+from shiftproof.study.claims.study import Study
 from shiftproof.study.claims.useful_toy import Toy
 from shiftproof.study.settings import TrainingOptions
 
-_SMALL = TrainingOptions(model="slim-cnn", limit=12_000, epochs=10, batch_size=128)
-_FEW_EPOCHS = replace(_SMALL, limit=20_000, epochs=4)
-# The networks are the paper's. The recipe is ours: the usual one for them.
-_PAPER = TrainingOptions(
-    model="cifar-resnet18", epochs=200, batch_size=128, lr=0.1, weight_decay=5e-4, flip=True
-)
-_PAPER_RECIPE = {"schedule": "tenths", "nesterov": False, "shift": 4}
-_GROUP_METHODS = (
-    "erm",
-    "balance:by=group",
-    "groupdro",
-    "dfr",
-    "irm",
-    "useful",
-    "useful:guard=false",
-    "jtt",
-    "eiil",
-)
+_UNGUARDED, _PAPER_SAM = "useful:guard=false", "sam:rho=0.1"
+_FOR_GROUPS = ("balance:by=group", "groupdro", "dfr", "irm", "useful", _UNGUARDED, "jtt", "eiil")
 
 
-def _accuracy_study(
-    name: str, data: str, training: TrainingOptions, sam: str, useful: str
-) -> Study:
+def _paper(data: str, model: str = "cifar-resnet18") -> Study:
+    """The networks are the paper's. The recipe is ours: the usual one for them."""
+    return paper_study(f"{data}-useful", data, "tenths", model)
+
+
+def _as_published(epoch: int | None = None) -> str:
+    """No guard, and the paper's separating epoch where we know it."""
+    return _UNGUARDED + (f":epoch={epoch}" if epoch else "")
+
+
+def _accuracy(forms: Sequence[tuple[Study, str]], sam: str, time: str) -> Studies:
     """{SGD, SAM} × {with, without USEFUL} × {with, without TrivialAugment}, and the rivals."""
     bases = (sam, "trivialaugment", f"{sam}+trivialaugment")
-    at_random = f"{useful}:select=random"
-    joined = [(f"{base}+{useful}", base) for base in bases]
-    methods = ("erm", useful, at_random, *(m for pair in joined for m in reversed(pair)))
-    return Study(
-        name=name,
-        data=data,
-        methods=(*methods, "jtt", "eiil"),
-        pairs=(*joined, (useful, at_random)),
-        training=training,
-    )
+    by_study = {study.name: useful for study, useful in forms}
 
-
-def _with_equal_costs(study: Study) -> Study:
-    """Plain runs of about the cost of useful, of sam, and of both."""
-    controls = {"useful": "erm:epochs=14", "sam": "erm:epochs=20", "sam+useful": "erm:epochs=27"}
-    methods, pairs = (*study.methods, *controls.values()), (*study.pairs, *controls.items())
-    return replace(study, methods=methods, pairs=pairs)
-
-
-def _as_in_the_paper(data: str, epoch: int | None = None, model: str = "cifar-resnet18") -> Study:
-    """The paper's separating epoch, where we know it, and no guard."""
-    useful = "useful:guard=false" + (f":epoch={epoch}" if epoch else "")
-    training = replace(_PAPER, model=model)
-    study = _accuracy_study(f"{data}-useful-paper", data, training, "sam:rho=0.1", useful)
-    return replace(study, recipe=_PAPER_RECIPE)
-
-
-_TOY = Claim(
-    name="useful-toy",
-    statement="The fast feature is learned first, SAM narrows the gap, and clustering finds the "
-    "examples that lack it.",
-    small=Toy(5, "1 min"),
-    paper=Toy(20, "3 min"),
-)
-
-_ACCURACY = Claim(
-    name="useful-accuracy",
-    statement="USEFUL improves SGD and SAM, with and without TrivialAugment, and beats a random "
-    "choice of examples. Do JTT and EIIL?",
-    small=Studies(
-        [_with_equal_costs(_accuracy_study("cifar10-12k", "cifar10", _SMALL, "sam", "useful"))],
-        "2.5 h",
-    ),
-    paper=Studies(
-        [
-            _as_in_the_paper("cifar10", epoch=8),
-            _as_in_the_paper("cifar100", epoch=20, model="cifar-resnet34"),
-            *map(_as_in_the_paper, ("stl10", "cinic10", "tiny-imagenet")),
-        ],
-        "about a week on a GPU (not measured)",
-    ),
-)
-
-_GROUPS = Claim(
-    name="useful-groups",
-    statement="USEFUL raises worst-group accuracy, beside JTT, EIIL, group DRO, IRM and DFR.",
-    small=Studies(
-        [
-            Study(
-                name="cifar10-spurious-colour",
-                data="cifar10",
-                methods=_GROUP_METHODS,
-                training=replace(_FEW_EPOCHS, alter="spurious-colour"),
-                goal="worst-group",
+    def checks(at: str) -> list[Check]:
+        useful, small = by_study[at], "Mostly under +1"
+        return [
+            versus("It improves SGD", at, useful, "erm", CLEAN, paper=small),
+            *(
+                versus(f"It improves {b}", at, f"{b}+{useful}", b, CLEAN, paper=small)
+                for b in bases
             ),
-            # What the worst group scores where colour tells nothing: the loss to be repaired.
-            Study(
-                name="cifar10-random-colour",
-                data="cifar10",
-                methods=("erm",),
-                training=replace(_FEW_EPOCHS, alter="spurious-colour:agreement=0.5"),
-                goal="worst-group",
+            versus("It beats a random choice", at, useful, f"{useful}:select=random", CLEAN),
+            *(
+                versus(f"{rival} improves SGD", at, rival, "erm", CLEAN)
+                for rival in ("jtt", "eiil")
             ),
-        ],
-        "1 h",
+        ]
+
+    studies = [
+        study.of(
+            *("erm", useful, f"{useful}:select=random"),
+            *(method for base in bases for method in (base, f"{base}+{useful}")),
+            *("jtt", "eiil"),
+        )
+        for study, useful in forms
+    ]
+    return Studies(studies, [CLEAN, STEPS], checks, time)
+
+
+def _choices(study: Study, later_epoch: int, time: str) -> Studies:
+    signals = [agreement("AUROC of loss", "loss"), agreement("AUROC of forgetting", "forgetting")]
+    same = (f"epoch={later_epoch}", "layer=features", "factor=3", "select=loss")
+    upweight = "useful:mode=upweight"
+
+    def checks(at: str) -> list[Check]:
+        return [
+            *(
+                versus(
+                    f"{s} changes under a point", at, f"useful:{s}", "useful", CLEAN, WITHIN_A_POINT
+                )
+                for s in same
+            ),
+            versus("Upsampling beats upweighting", at, "useful", upweight, CLEAN),
+            *(
+                Check(
+                    f"{each.title}, for telling slow from fast, is above chance",
+                    [Cell(at, "useful", each.title)],
+                    expected=Expectation(least=0.5),
+                )
+                for each in signals
+            ),
+        ]
+
+    methods = ("erm", "useful", *(f"useful:{setting}" for setting in same), upweight)
+    return Studies([study.of(*methods)], [CLEAN, STEPS, *signals], checks, time)
+
+
+def _flatness(study: Study, useful: str, sam: str, time: str) -> Studies:
+    def checks(at: str) -> list[Check]:
+        return [
+            versus(
+                "USEFUL is flatter than SGD", at, useful, "erm", SHARPNESS, LOWER, "53.8 → 41.8"
+            ),
+            versus("SAM is flatter than USEFUL", at, sam, useful, SHARPNESS, LOWER, "41.8 → 12.4"),
+        ]
+
+    return Studies([study.of("erm", useful, sam)], [SHARPNESS], checks, time)
+
+
+def _groups(study: Study, controls: Sequence[Study], time: str) -> Studies:
+    def checks(at: str) -> list[Check]:
+        return [
+            versus(f"{method} raises it", at, method, "erm", WORST_GROUP)
+            for method in ("useful", _UNGUARDED, "jtt", "eiil", "groupdro", "irm", "dfr")
+        ]
+
+    studies = [study.of("erm", *_FOR_GROUPS), *(control.of("erm") for control in controls)]
+    return Studies(studies, [WORST_GROUP, CLEAN, STEPS], checks, time)
+
+
+def _limit_checks(at: str) -> list[Check]:
+    return [
+        versus("It still improves SGD", at, "useful", "erm", CLEAN),
+        versus("The guard helps", at, "useful", _UNGUARDED, CLEAN),
+        versus("It beats balancing", at, "useful", "balance", CLEAN),
+        versus("The factor per class helps", at, "useful", "useful:per_class=false", CLEAN),
+    ]
+
+
+CLAIMS = (
+    Claim(
+        name="useful-toy",
+        statement="The fast feature is learned first, SAM narrows the gap, and clustering finds "
+        "the examples that lack it.",
+        small=Toy(5, "1 min"),
+        paper=Toy(20, "3 min"),
     ),
-    paper=Studies(
-        [
+    Claim(
+        name="useful-accuracy",
+        statement="USEFUL improves SGD and SAM, with and without TrivialAugment, and beats a "
+        "random choice of examples. Do JTT and EIIL?",
+        small=_accuracy([(HEADLINE, "useful")], "sam", "18 min"),
+        paper=_accuracy(
+            [
+                (_paper("cifar10"), _as_published(8)),
+                (_paper("cifar100", "cifar-resnet34"), _as_published(20)),
+                *((_paper(d), _as_published()) for d in ("stl10", "cinic10", "tiny-imagenet")),
+            ],
+            _PAPER_SAM,
+            on_a_gpu("about a week"),
+        ),
+    ),
+    Claim(
+        name="useful-choices",
+        statement="The epoch, layer and factor matter little, upsampling beats upweighting, and "
+        "the clusters agree with each example's loss and forgetting count.",
+        small=_choices(SIDE, 3, "5 min"),
+        paper=_choices(_paper("cifar10"), 40, on_a_gpu("about a day")),
+    ),
+    Claim(
+        name="useful-flatness",
+        statement="λmax is highest for SGD, lower with USEFUL, and lowest for SAM.",
+        small=_flatness(HEADLINE, "useful", "sam", "5 min"),
+        paper=_flatness(_paper("cifar10"), _as_published(8), _PAPER_SAM, on_a_gpu("half a day")),
+    ),
+    Claim(
+        name="useful-groups",
+        statement="USEFUL raises worst-group accuracy, beside JTT, EIIL, group DRO, IRM and DFR.",
+        # The control shows what the worst group scores where colour tells nothing.
+        small=_groups(
+            SPURIOUS,
+            [varied(SPURIOUS, "cifar10-random-colour", alter="spurious-colour:agreement=0.5")],
+            "11 min",
+        ),
+        paper=_groups(
             Study(
                 name="waterbirds",
                 data="waterbirds",
-                methods=_GROUP_METHODS,
                 training=TrainingOptions(model="resnet50.a1_in1k", pretrained=True, epochs=30),
                 goal="worst-group",
-            )
-        ],
-        "a few hours on a GPU (not measured)",
+            ),
+            [],
+            on_a_gpu("a few hours"),
+        ),
+    ),
+    Claim(
+        name="useful-limits",
+        statement="Does USEFUL still help with wrong labels, with a long tail, or when every image "
+        "has an easy feature?",
+        small=Studies(
+            [
+                NOISY.of("erm", "useful", _UNGUARDED),
+                varied(SIDE, "cifar10-long-tail", limit=12_000, alter="long-tail").of(
+                    "erm", "balance", "useful", "useful:per_class=false"
+                ),
+                varied(SIDE, "cifar10-pasted-digit", alter="pasted-digit").of("erm", "useful"),
+            ],
+            [CLEAN, STEPS],
+            _limit_checks,
+            "6 min",
+        ),
     ),
 )
-
-_LIMITS = Claim(
-    name="useful-limits",
-    statement="Does USEFUL fail with wrong labels, with a long tail, or when every image has an "
-    "easy feature?",
-    small=Studies(
-        [
-            Study(
-                name="cifar10n",
-                data="cifar10n",
-                test="cifar10",
-                methods=("erm", "useful", "useful:guard=false"),
-                training=_SMALL,
-            ),
-            Study(
-                name="cifar10-long-tail",
-                data="cifar10",
-                methods=("erm", "balance", "useful", "useful:per_class=false"),
-                training=replace(_SMALL, limit=30_000, alter="long-tail"),
-            ),
-            Study(
-                name="cifar10-pasted-digit",
-                data="cifar10",
-                methods=("erm", "useful"),
-                training=replace(_SMALL, epochs=4, alter="pasted-digit"),
-            ),
-        ],
-        "45 min",
-    ),
-)
-
-CLAIMS = (_TOY, _ACCURACY, _GROUPS, _LIMITS)

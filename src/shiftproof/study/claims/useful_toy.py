@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from shiftproof.methods.useful.toy import RHO, Course, fit_toy
 from shiftproof.report.charts import BLUE, MUTED, house_style
 from shiftproof.study.claims.claim import Evidence, Workplace
+from shiftproof.study.claims.findings import LOWER, Estimate, Expectation, Finding
 
 _OPTIMISERS = {"Gradient descent": (0.0, MUTED), "SAM": (RHO, BLUE)}
 _SLOW_FEATURES = (1, 5)
@@ -42,10 +43,12 @@ class Toy:
                     advance(1)
         figures = [_figures(courses, count, name) for count, name in courses]
         header = ["Slow features", "Optimiser", *(title for title, _ in _COLUMNS.values())]
-        return Evidence(header, list(map(_cells, figures)), figures, _plot(courses))
+        findings = [found for count in _SLOW_FEATURES for found in _findings(courses, count)]
+        setting, rows = f"The paper's toy model, over {self.seeds} seeds.", [*map(_cells, figures)]
+        return Evidence(setting, findings, header, rows, figures, _plot(courses))
 
 
-def _figures(courses: Courses, count: int, optimiser: str) -> dict[str, Any]:
+def _by_seed(courses: Courses, count: int, optimiser: str) -> dict[str, Sequence[float]]:
     """Strengths are read at the same step for both: gradient descent's separating step."""
     each = []
     for plain, own in zip(
@@ -54,10 +57,26 @@ def _figures(courses: Courses, count: int, optimiser: str) -> dict[str, Any]:
         fast, slow = (float(curve[plain.separating_step - 1]) for curve in (own.fast, own.slow))
         final_gap = float(own.fast[-1] - own.slow[-1])
         each.append((fast, slow, fast - slow, final_gap, own.recall, own.precision))
-    return {"slow_features": count, "optimiser": optimiser, "seeds": len(each)} | {
+    return dict(zip(_COLUMNS, zip(*each, strict=True), strict=True))
+
+
+def _figures(courses: Courses, count: int, optimiser: str) -> dict[str, Any]:
+    return {"slow_features": count, "optimiser": optimiser} | {
         key: {"mean": fmean(values), "std": stdev(values)}
-        for key, values in zip(_COLUMNS, zip(*each, strict=True), strict=True)
+        for key, values in _by_seed(courses, count, optimiser).items()
     }
+
+
+def _findings(courses: Courses, count: int) -> list[Finding]:
+    plain, sam = (_by_seed(courses, count, optimiser) for optimiser in _OPTIMISERS)
+    narrowing = [own - other for own, other in zip(sam["gap"], plain["gap"], strict=True)]
+    gap, change, recall = map(Estimate.of_repeats, (plain["gap"], narrowing, plain["recall"]))
+    where = f" ({count} slow)"
+    return [
+        Finding("The fast feature leads" + where, gap, in_points=False),
+        Finding("SAM narrows the gap" + where, change, LOWER, in_points=False),
+        Finding("Clustering finds over 95%" + where, recall, Expectation(least=0.95)),
+    ]
 
 
 def _cells(row: Mapping[str, Any]) -> list[str]:

@@ -57,6 +57,14 @@ def compare(scores: Mapping[str, Scores], baseline: str) -> dict[str, Gain]:
     }
 
 
+def compare_one(scores: Mapping[str, Scores], rival: str, baseline: str) -> Gain:
+    """A pair that was named in advance, so that the others only tell of the seeds' noise."""
+    seeds = tuple(seed for seed in scores[baseline].seeds if seed in scores[rival].seeds)
+    return _gain(
+        scores[rival].on(seeds), scores[baseline].on(seeds), _pooled_seed_noise(scores), TAIL
+    )
+
+
 @dataclass(frozen=True)
 class _Noise:
     variance: float

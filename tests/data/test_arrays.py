@@ -135,7 +135,9 @@ def test_a_faulty_npz_gets_a_message(npz, arrays, message):
 def test_a_damaged_npz_gets_a_message(npz):
     path = npz()
     whole = path.read_bytes()
-    for content in (b"", whole[:500], whole[:300] + bytes(50) + whole[350:]):
+    version = whole.index(b"PK\1\2") + 6
+    unknown_version = whole[:version] + b"\xff" + whole[version + 1 :]
+    for content in (b"", whole[:500], whole[:300] + bytes(50) + whole[350:], unknown_version):
         path.write_bytes(content)
         with pytest.raises(InputError, match=r"Save .* again"):
             open_data(path)

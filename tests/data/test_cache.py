@@ -5,11 +5,12 @@ import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import filelock
 import numpy as np
 import pytest
 import torch
 import toys
-from PIL import Image
+from PIL import Image, ImageFile
 from torch.utils.data import IterableDataset
 
 import shiftproof
@@ -82,6 +83,52 @@ def test_a_rewritten_array_and_a_retargeted_link_are_noticed(tmp_path, photos):
         (photos / "red/link.png").unlink(missing_ok=True)
         (photos / "red/link.png").symlink_to(photos / target)
         assert read(photos) == on_disk(photos)
+
+
+def test_an_array_rewritten_after_it_was_listed_is_not_cached_as_the_new_one(tmp_path, cache):
+    listed = open_data(toys.write_npz(tmp_path / "a.npz", 6))["train"]
+    time.sleep(0.02)
+    toys.write_npz(tmp_path / "a.npz", 6, seed=1)
+    listed.read(SMALL)
+    expected = toys.coloured(6, seed=1)[0].transpose(0, 3, 1, 2)
+    assert list(read(tmp_path / "a.npz").values()) == expected.tolist()
+
+
+def test_a_cut_file_that_another_program_let_through_is_still_named(photos, monkeypatch):
+    (photos / "red/2.png").write_bytes((photos / "red/2.png").read_bytes()[:100])
+    with monkeypatch.context() as patch:
+        patch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+        assert len(read(photos)) == 12
+    with pytest.raises(InputError, match=r"2\.png: is damaged"):
+        read(photos)
+
+
+def test_what_killed_writers_left_is_removed_but_not_a_live_writers_file(photos, cache):
+    read(photos)
+    (entry,) = cache.glob("*pixels")
+    names = (entry.name, "dead.shiftproof-pixels", "live.shiftproof-pixels")
+    partials = [cache / f".{name}.0a1b2c3d.shiftproof-partial" for name in names]
+    for path in partials:
+        path.touch()
+    (photos / "green/1.png").unlink()
+    with filelock.FileLock(cache / "live.lock"):
+        assert read(photos) == on_disk(photos)
+    assert [path.exists() for path in partials] == [False, False, True]
+
+
+def test_a_disk_that_fills_in_mid_write_keeps_the_old_entry(photos, cache, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    read(photos)
+    before = toys.snapshot(cache)
+    (photos / "green/1.png").unlink()
+    monkeypatch.setattr(os, "fsync", full_disk)
+    assert read(photos) == on_disk(photos)
+    monkeypatch.setattr(storage, "IN_MEMORY_BYTES", 100)
+    with pytest.raises(InputError, match=r"No space left.*SHIFTPROOF_CACHE"):
+        read(photos)
+    assert toys.snapshot(cache) == before
 
 
 def test_a_bad_file_is_named_every_time_until_it_is_repaired(photos):

@@ -4,7 +4,7 @@ import io
 import json
 import os
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -58,7 +58,10 @@ def writing_text(path: Path) -> Iterator[TextIO]:
 
 
 @contextmanager
-def writing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+def writing(
+    path: Path, *, durable: bool = True, fault: Callable[[object], InputError] | None = None
+) -> Iterator[BinaryIO]:
+    """`fault` turns the cause of a failure into the error to raise."""
     partial = partial_name(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -69,7 +72,7 @@ def writing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
                 os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        raise unwritable(path, error.strerror) from error
+        raise (fault(error.strerror) if fault else unwritable(path, error.strerror)) from error
     finally:
         with suppress(OSError):
             partial.unlink(missing_ok=True)

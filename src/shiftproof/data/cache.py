@@ -6,11 +6,11 @@ image came from and when that last changed, so only new and changed files are de
 
 import hashlib
 import math
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ import filelock
 import numpy as np
 import PIL
 from numpy.typing import NDArray
+from PIL import ImageFile
 
 from shiftproof.core import files
 from shiftproof.core.errors import InputError
@@ -38,7 +39,6 @@ _RECORD = np.dtype(
 )
 _SUFFIX = ".shiftproof-pixels"
 _UNUSED_DAYS = 30
-_COARSEST_CLOCK = 2  # seconds, on FAT
 
 Advance = Callable[[int], None]
 
@@ -89,20 +89,22 @@ class _Decoding:
 
     def through_the_cache(self, home: Home) -> _Entry | None:
         folder = storage.cache_folder()
-        key = repr((home.path.resolve(), home.part, self.geometry, __version__, PIL.__version__))
+        decoder = __version__, PIL.__version__, ImageFile.LOAD_TRUNCATED_IMAGES
+        key = repr((home.path.resolve(), home.part, self.geometry, decoder))
         path = folder / (hashlib.sha256(key.encode()).hexdigest()[:32] + _SUFFIX)
         try:
-            with filelock.FileLock(path.with_suffix(".lock")):  # Other processes wait, and share.
+            with _lock(path):  # Other processes wait, and share.
                 self._stamp(home)
                 old = self._open(path)
                 if old is not None and self._is_current(old):
                     path.touch()
                     self.advance(len(self.records))
                     return old
-                _remove_unused(folder)
+                _make_room(path)
                 storage.check_room(self.size)
-                with files.writing(path) as file:
+                with files.writing(path, fault=partial(storage.no_room, folder)) as file:
                     file.writelines(piece.view(np.uint8).data for piece in self.content(old))
+                    del old  # Windows cannot replace a file that is mapped.
                 return self._open(path)
         except OSError as error:
             raise storage.no_room(folder, error.strerror) from error
@@ -136,8 +138,9 @@ class _Decoding:
             self.faults |= self.listing.visit(fill, self.advance, rows)
 
     def _stamp(self, home: Home) -> None:
-        for row, (file, name) in enumerate(zip(home.files, self.listing.names, strict=True)):
-            stamp = hashlib.sha256(repr((name, _version_of(file))).encode()).digest()
+        for row, name in enumerate(self.listing.names):
+            version = storage.version_of(home.files[row]) if home.files else home.version
+            stamp = hashlib.sha256(repr((name, version)).encode()).digest()
             self.records["stamp"][row] = np.frombuffer(stamp, np.uint8, DIGEST_BYTES)
 
     def _open(self, path: Path) -> _Entry | None:
@@ -160,21 +163,17 @@ def _rows_by_stamp(records: NDArray[Any]) -> dict[bytes, int]:
     }
 
 
-def _version_of(file: Path) -> object:
-    """The status time moves even where a copy keeps the size and the modification time."""
-    try:
-        status = file.stat()
-    except OSError:
-        return None
-    is_coarse = status.st_mtime_ns % 10**9 == 0
-    if is_coarse and abs(time.time() - status.st_mtime) <= _COARSEST_CLOCK:
-        return os.urandom(DIGEST_BYTES)  # It could change again within this tick.
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def _lock(path: Path, timeout: float = -1) -> filelock.BaseFileLock:
+    """The lock of an entry, given the entry or a partial file of it."""
+    key = path.name.lstrip(".").partition(".")[0]
+    return filelock.FileLock(path.with_name(f"{key}.lock"), timeout=timeout)
 
 
-def _remove_unused(folder: Path) -> None:
+def _make_room(own: Path) -> None:
+    """Remove old entries, and what killed writers left. The caller holds the lock of `own`."""
     oldest = time.time() - _UNUSED_DAYS * 24 * 3600
-    for path in folder.glob(f"*{_SUFFIX}*"):
-        with suppress(OSError):
-            if path.stat().st_mtime < oldest:
-                path.unlink()
+    for path in own.parent.glob(f"*{_SUFFIX}*"):
+        with suppress(OSError):  # A lock's timeout too: that writer is alive.
+            if path.suffix != _SUFFIX or path.stat().st_mtime < oldest:
+                with nullcontext() if own.name in path.name else _lock(path, timeout=0):
+                    path.unlink()

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ from shiftproof.core.errors import InputError
 CACHE_VARIABLE = "SHIFTPROOF_CACHE"
 IN_MEMORY_BYTES = 2**26
 PIECE_BYTES = 2**23
+_COARSEST_CLOCK = 2  # seconds, on FAT
 
 
 def default_root() -> Path:
@@ -76,3 +78,15 @@ def gathered(pieces: Iterable[NDArray[Any]], size: int) -> NDArray[np.uint8]:
 def rows_in_a_piece(bytes_each: int) -> int:
     """A power of two, so that pieces seldom cut the blocks in which images are corrupted."""
     return 1 << max(0, (PIECE_BYTES // bytes_each).bit_length() - 1)
+
+
+def version_of(file: Path) -> object:
+    """The status time moves even where a copy keeps the size and the modification time."""
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    is_coarse = status.st_mtime_ns % 10**9 == 0
+    if is_coarse and abs(time.time() - status.st_mtime) <= _COARSEST_CLOCK:
+        return os.urandom(16)  # It could change again within this tick.
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -56,11 +56,17 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Home:
-    """Where a set lies on disk: a `part` of the file or folder `path`, and each image's file."""
+    """Where a set lies on disk: a `part` of the file or folder `path`.
+
+    Attributes:
+        files: Each image's own file, which is read only when the image is decoded.
+        version: In place of `files`: what `path` was just before all its pixels were read.
+    """
 
     path: Path
     part: str
-    files: Sequence[Path]
+    files: Sequence[Path] = ()
+    version: object = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ from shiftproof.data.wording import a_few, printable
 
 
 def list_npz(path: Path, labelled: bool) -> Listing:
+    home = Home(path, "", version=storage.version_of(path))
     arrays = _load(path, labelled)
     pictures = array_pictures(arrays["x"], f"{path}: `x`", floats_to_255=True)
     count = len(arrays["x"])
@@ -31,7 +32,6 @@ def list_npz(path: Path, labelled: bool) -> Listing:
         labels = label_column(arrays["y"], arrays.get("classes"), count, str(path))
     file = printable(path.name)
     names = tuple(f"{file}[{index}]" for index in range(count))
-    home = Home(path, "", [path] * count)
     return Listing(printable(str(path)), pictures, names, labels, groups, units, home=home)
 
 
@@ -40,7 +40,7 @@ def _load(path: Path, labelled: bool) -> dict[str, NDArray[Any]]:
     optional = ("classes", "group", "unit") if labelled else ("group", "unit")
     try:
         archive = zipfile.ZipFile(path)
-    except (OSError, zipfile.BadZipFile) as error:
+    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{path}: cannot be read as an .npz file ({error}). Save it again with numpy.savez."
         ) from error

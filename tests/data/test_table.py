@@ -138,6 +138,14 @@ def test_bad_files_are_skipped_only_on_request_and_counted(flawed, tmp_path):
     assert "left out 1 image that cannot be read" in (tmp_path / "s/report.html").read_text()
 
 
+def test_skipped_files_do_not_join_their_units(flawed):
+    (flawed / "red/empty.png").touch()
+    lines = ["blue/0.png,a,ann", "blue/cut.png,a,ann", "red/2.png,b,bob", "red/empty.png,b,bob"]
+    source = open_data(table(flawed, "\n".join(["path,label,unit", *lines])))["train"]
+    with pytest.warns(InputWarning, match="left out 2 images"):
+        assert source.read(Geometry(3, 8, 8), skip_bad=True).units.tolist() == [0, 1]
+
+
 def test_check_finds_each_flaw(flawed, tmp_path, monkeypatch, capsys):
     def run(*more):
         words = ["shiftproof", "check", str(flawed), "--shift", f"night={tmp_path / 'night'}"]

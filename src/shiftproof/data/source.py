@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -35,8 +36,7 @@ class Source:
         classes: The classes that have images here; none for a set without labels.
     """
 
-    def __init__(self, listing: Listing, *, is_restricted: bool = False) -> None:
-        self._is_restricted = is_restricted or listing.restricted
+    def __init__(self, listing: Listing) -> None:
         self._listing = listing
         self._labels = None if listing.labels is None else listing.labels.without_unused()
         self.origin = listing.origin
@@ -49,7 +49,7 @@ class Source:
 
     def restricted(self) -> "Source":
         """The same images, on which a model chooses only among the classes that they have."""
-        return Source(self._listing, is_restricted=True)
+        return Source(replace(self._listing, restricted=True))
 
     def part(self, count: int) -> "Source":
         """At most `count` images of a labelled set, stratified by class."""
@@ -126,10 +126,10 @@ class Source:
             labels=self._labels_among(classes),
             classes=classes,
             names=self._listing.names,
-            units=find_units(images, None if units is None else units.codes),
+            units=torch.arange(len(self)) if units is None else torch.tensor(units.codes),
             groups=None if groups is None else torch.tensor(groups.codes),
             group_names=() if groups is None else groups.names,
-            allowed=allowed if self._is_restricted and own else None,
+            allowed=allowed if self._listing.restricted and own else None,
         )
         if faults:
             count, names = counted(len(faults), "image"), a_few([read.names[i] for i in faults])
@@ -140,7 +140,9 @@ class Source:
                 f"{self.origin}: the images are nearly black. If they use only a part of their "
                 "range, such as 12 bits of 16, scale them all by one factor to fill it."
             )
-        return read
+        # Last, because the unreadable images would count as copies, and join their units.
+        declared = None if units is None else read.units.numpy()
+        return replace(read, units=find_units(read.images, declared))
 
     def _labels_among(self, classes: Sequence[str]) -> torch.Tensor | None:
         if self._labels is None:

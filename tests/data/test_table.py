@@ -36,6 +36,7 @@ def table(root, content):
         "sep=;\nImage\n\n" + CLEAN.replace(",", ";"),
         CLEAN.replace("path,label", '"File Name", CLASS '),
         CLEAN.replace("/", "\\"),
+        CLEAN.replace(",", ",9,").replace("\n", ",note\n").replace("9", '"size, px"', 1),
     ],
 )
 def test_a_table_reads_alike_however_it_was_saved(root, content):

@@ -119,13 +119,20 @@ def _find_header(table: Path, lines: Sequence[str]) -> tuple[int, str, list[str]
     known, found = {name for names in _HEADERS.values() for name in names}, []
     for index, line in enumerate(lines[:_MOST_TITLE_LINES]):
         for delimiter in _DELIMITERS:
-            header = [re.sub(r"[\W_]", "", cell.casefold()) for cell in line.split(delimiter)]
+            header = [re.sub(r"[\W_]", "", cell.casefold()) for cell in _cells(line, delimiter)]
             if set(header) & set(_HEADERS["path"]):
                 rank = (len(known & set(header)), -index, len(header))
                 found.append((rank, index, delimiter, header))
     if not found:
         raise InputError(f"{table}: has no header with a column `path`. Start it with: path,label")
     return max(found)[1:]
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        return []  # It is no header.
 
 
 def _columns(table: Path, line: int, header: Sequence[str]) -> dict[str, int]:

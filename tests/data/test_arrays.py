@@ -1,10 +1,14 @@
 """The readers of .npz files and of Datasets."""
 
+import io
+
 import numpy as np
 import pytest
 import torch
+import toys
 from PIL import Image
-from torch.utils.data import ChainDataset, Dataset, Subset
+from torch.utils.data import ChainDataset, Dataset, IterableDataset, Subset
+from torchvision import datasets
 
 from shiftproof.core.errors import InputError, InputWarning
 from shiftproof.data.geometry import Geometry
@@ -26,6 +30,11 @@ class Pairs(Dataset):
 
     def __getitem__(self, index):
         return self.items[index]
+
+
+class Stream(Pairs, IterableDataset):
+    def __iter__(self):
+        return iter(self.items)
 
 
 @pytest.fixture
@@ -149,6 +158,30 @@ def test_a_dataset_gives_its_classes_even_through_a_subset():
     assert (images.classes, images.labels.tolist()) == (("z", "a"), [1, 0])
 
 
+def test_torchvisions_classes_get_the_names_that_other_sets_use(tmp_path):
+    for wnid, image in zip(("n01440764", "n02102040"), X, strict=False):
+        (tmp_path / "imagenette2/train" / wnid).mkdir(parents=True)
+        Image.fromarray(image).save(tmp_path / "imagenette2/train" / wnid / "1.jpeg")
+    assert open_evaluation_set(datasets.Imagenette(tmp_path)).classes == ("n01440764", "n02102040")
+    assert open_evaluation_set(Pairs(X, classes=datasets.MNIST.classes)).classes == ("0", "1")
+
+
+def test_a_datasets_bad_items_are_all_named_or_skipped(tmp_path):
+    toys.write_folders(tmp_path, 6)
+    for name in ("blue/0.png", "red/2.png"):
+        (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:100])
+    opened = [Image.open(io.BytesIO(file.read_bytes())) for file in sorted(tmp_path.glob("*/*"))]
+    expected = toys.coloured(6)[0][[3, 1, 4, 5]].transpose(0, 3, 1, 2)
+    for dataset in (datasets.ImageFolder(tmp_path), Stream(opened, [0, 0, 1, 1, 2, 2])):
+        source = open_evaluation_set(dataset)
+        with pytest.raises(InputError, match=r"(?s)2 images.*\[0\].*\[4\]"):
+            source.read(Geometry(3, 8, 8))
+        with pytest.warns(InputWarning, match="left out 2 images"):
+            images = source.read(Geometry(3, 8, 8), skip_bad=True)
+        assert images.labels.tolist() == [0, 1, 1, 2]
+        np.testing.assert_array_equal(images.images[:], expected)
+
+
 def test_a_dataset_with_random_transforms_reads_the_same_twice():
     class Noisy(Pairs):
         def __getitem__(self, index):
@@ -168,6 +201,7 @@ def test_a_dataset_with_random_transforms_reads_the_same_twice():
         (Pairs(X, [0, 1, None, 0]), r"Pairs\[2\]: has no label"),
         (Pairs(X, [0, 1, "a", 0]), "several kinds"),
         (Pairs(X, classes=["a", "b"]) + Pairs(X, classes=["b", "c"]), "different `.classes`"),
+        (Stream(X, classes=["a", "b"]) + Stream(X, classes=["b", "a"]), "different `.classes`"),
         (ChainDataset([]), "is empty"),
         (Dataset(), "has no length"),
         (X, "is not data"),

@@ -48,6 +48,15 @@ def decode(path: Path) -> Image.Image:
         return as_viewed(picture)
 
 
+def decode_opened(picture: Image.Image, name: str | None = None) -> Image.Image:
+    """The same for a picture that the user opened."""
+    try:
+        return as_viewed(picture)
+    except (OSError, ValueError) as error:
+        subject = f"{name}: " if name else ""
+        raise UnreadableImageError(f"{subject}cannot be decoded ({error}).") from error
+
+
 def header_shape(path: Path) -> tuple[int, int, int]:
     """(channels, height, width), without decoding."""
     with _opened(path) as picture:

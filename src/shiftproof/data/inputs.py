@@ -13,10 +13,9 @@ from PIL import Image
 from torch import Tensor
 
 from shiftproof.core.errors import InputError
-from shiftproof.data.appearance import as_viewed
-from shiftproof.data.decoding import UnreadableImageError, decode
+from shiftproof.data.decoding import decode, decode_opened
 from shiftproof.data.readers import table
-from shiftproof.data.readers.arrays import array_pictures
+from shiftproof.data.readers.arrays import array_pictures, as_numpy
 from shiftproof.data.readers.npz import list_npz
 from shiftproof.data.readers.walking import walk
 from shiftproof.data.wording import printable
@@ -49,9 +48,9 @@ def _items(one: OneInput, channels: int) -> Iterable[Item]:
     if isinstance(one, str | os.PathLike):
         return _on_disk(_path(one))
     if isinstance(one, Image.Image):
-        return [Item(None, partial(_viewed, one))]
+        return [Item(None, partial(decode_opened, one))]
     if isinstance(one, Tensor):
-        one = (one.float() if one.is_floating_point() else one).detach().cpu().numpy()
+        one = as_numpy(one)
     if not isinstance(one, np.ndarray):
         raise _no_image(one)
     if channels == 1 and one.ndim == 3 and len(one) in (3, 4):
@@ -80,13 +79,6 @@ def _on_disk(path: Path) -> Iterable[Item]:
         if not (files := tree.all_files() + tree.all_unsupported()):
             raise InputError(f"{path}: holds no images. Check the path.")
     return (Item(printable(str(file)), partial(decode, file)) for file in files)
-
-
-def _viewed(picture: Image.Image) -> Image.Image:
-    try:
-        return as_viewed(picture)
-    except (OSError, ValueError) as error:
-        raise UnreadableImageError(f"cannot be decoded ({error}).") from error
 
 
 def _path(path: str | os.PathLike[str]) -> Path:

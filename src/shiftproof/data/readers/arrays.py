@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from PIL import Image
+from torch import Tensor
 
 from shiftproof.core.errors import InputError
 from shiftproof.data.appearance import as_viewed
@@ -36,6 +38,12 @@ class ArrayPictures:
             pixels = np.rint(scaled).clip(0, 255).astype(np.uint8)
         picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
         return as_viewed(picture) if picture.mode == "RGBA" else picture
+
+
+def as_numpy(value: object) -> NDArray[Any]:
+    if isinstance(value, Tensor):
+        return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+    return np.asarray(value)
 
 
 def array_pictures(pixels: NDArray[Any], subject: str, *, floats_to_255: bool) -> ArrayPictures:

@@ -178,8 +178,9 @@ def _share_of_each_class(labels: Tensor, shares: Tensor, draws: torch.Generator)
     """(N,) bool: a random part of each class, of at least one image unless its share is 0."""
     chosen = torch.zeros(len(labels), dtype=torch.bool)
     shuffle = torch.randperm(len(labels), generator=draws)
-    for label, share in enumerate(shares.tolist()):
-        inside = shuffle[labels[shuffle] == label]
+    sizes = labels.bincount(minlength=len(shares)).tolist()
+    by_class = shuffle[labels[shuffle].argsort(stable=True)].split(sizes)
+    for inside, share in zip(by_class, shares.tolist(), strict=True):
         chosen[inside[: max(round(share * len(inside)), share > 0)]] = True
     return chosen
 

@@ -27,11 +27,14 @@ def with_folds(images: ImageSet, count: int) -> ImageSet:
     shuffle = torch.randperm(len(sizes), generator=generator(0, "split/folds")).numpy()
     folds = np.empty(len(labels), np.int64)
     by_class = np.zeros((count, len(images.classes)), np.int64)
+    totals = np.zeros(count, np.int64)
+    members = np.split(unit_of.argsort(), sizes.cumsum()[:-1])
     for unit in np.lexsort((shuffle, groups[firsts], labels[firsts], -sizes)):
-        own = np.bincount(labels[unit_of == unit], minlength=len(images.classes))
-        fold = np.lexsort((by_class.sum(axis=1), by_class @ own))[0]
-        folds[unit_of == unit] = fold
-        by_class[fold] += own
+        own = labels[members[unit]]
+        fold = np.lexsort((totals, by_class[:, own].sum(axis=1)))[0]
+        folds[members[unit]] = fold
+        np.add.at(by_class[fold], own, 1)
+        totals[fold] += len(own)
     in_one_fold = np.flatnonzero((by_class > 0).sum(axis=0) == 1)
     folds[np.isin(unit_of, unit_of[np.isin(labels, in_one_fold)])] = NO_FOLD
     if len(np.unique(folds[folds != NO_FOLD])) < count:

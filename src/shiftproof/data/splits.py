@@ -194,10 +194,10 @@ def _choose_units(labels: Integers, units: Integers, count: int, purpose: str) -
 
     def take(unit: int) -> bool:
         inside = grouped[starts[unit] : starts[unit] + sizes[unit]]
-        after = remaining - np.bincount(inside, minlength=len(remaining))
-        if not after[inside].all():
+        np.subtract.at(remaining, inside, 1)
+        if not remaining[inside].all():
+            np.add.at(remaining, inside, 1)
             return False
-        remaining[:] = after
         chosen[unit] = True
         return True
 

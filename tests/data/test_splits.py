@@ -8,8 +8,9 @@ import torch
 
 from shiftproof.core.errors import InputError, InputWarning
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.leaks import warn_of_leaks
 from shiftproof.data.pixels import Pixels
-from shiftproof.data.splits import make_splits, stratified_part, warn_of_leaks
+from shiftproof.data.splits import make_splits, stratified_part
 from shiftproof.data.statistics import channel_statistics
 
 pytestmark = pytest.mark.filterwarnings("error::shiftproof.core.errors.InputWarning")

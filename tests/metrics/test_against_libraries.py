@@ -115,8 +115,8 @@ def test_the_worst_group_has_scipys_exact_interval():
 
 
 def test_59_right_answers_prove_5_percent_and_58_do_not():
-    assert metrics.error_threshold(range(59), [1] * 59, 0.05) == -math.inf
-    assert metrics.error_threshold(range(58), [1] * 58, 0.05) is None
+    assert error_threshold(range(59), [1] * 59, 0.05) == -math.inf
+    assert error_threshold(range(58), [1] * 58, 0.05) is None
 
 
 @pytest.mark.parametrize(

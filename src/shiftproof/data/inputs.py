@@ -18,7 +18,7 @@ from shiftproof.data.readers import table
 from shiftproof.data.readers.arrays import array_pictures, as_numpy
 from shiftproof.data.readers.npz import list_npz
 from shiftproof.data.readers.walking import walk
-from shiftproof.data.wording import printable
+from shiftproof.data.wording import in_unicode
 
 OneInput = str | os.PathLike[str] | Image.Image | Tensor | NDArray[Any]
 Inputs = OneInput | Iterable[OneInput]
@@ -78,7 +78,7 @@ def _on_disk(path: Path) -> Iterable[Item]:
         tree = walk(path)
         if not (files := tree.all_files() + tree.all_unsupported()):
             raise InputError(f"{path}: holds no images. Check the path.")
-    return (Item(printable(str(file)), partial(decode, file)) for file in files)
+    return (Item(in_unicode(str(file)), partial(decode, file)) for file in files)
 
 
 def _path(path: str | os.PathLike[str]) -> Path:

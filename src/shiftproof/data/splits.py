@@ -1,6 +1,5 @@
 """Splits that are the same in every run, stratified by class, and never part a unit."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,12 +10,10 @@ from torch import Tensor
 from shiftproof.core.errors import InputError, warn
 from shiftproof.core.seeds import generator
 from shiftproof.data.image_set import ImageSet
-from shiftproof.data.units import sketch
 from shiftproof.data.wording import a_few, counted
 
 MOST_HELD_OUT = 2500
 _SEED = 0
-_EXAMPLES = 3
 
 Integers = NDArray[np.int64]
 
@@ -103,58 +100,6 @@ def stratified_part(images: ImageSet, count: int, purpose: str) -> Tensor:
     """Sorted indices of min(count, len(images)) images: one of each class, then in proportion."""
     labels = np.zeros(len(images), np.int64) if images.labels is None else images.labels.numpy()
     return torch.from_numpy(choose_images(labels, count, purpose))
-
-
-def warn_of_leaks(train: ImageSet, others: Mapping[str, ImageSet]) -> None:
-    """Warn of images that are in training and in another set, or in one set under two labels."""
-    digests = train.images.digests()
-    _warn_of_two_labels("The training data", train, digests)
-    trained = dict(zip(digests, train.names, strict=True))
-    for title, other in others.items():
-        digests = other.images.digests()
-        pairs = [
-            f"{name!r} is {trained[digest]!r}"
-            for digest, name in zip(digests, other.names, strict=True)
-            if digest in trained
-        ]
-        if pairs:
-            warn(
-                f"The set {title!r} shares {counted(len(pairs), 'image')} with the training data, "
-                f"which distorts its results: {_examples(pairs)}. Remove them from one of the two."
-            )
-        _warn_of_two_labels(f"The set {title!r}", other, digests)
-
-
-def warn_if_seen(model: str, seen: frozenset[str], sets: Mapping[str, ImageSet]) -> None:
-    for name, images in sets.items() if seen else ():
-        if shared := seen & sketch(images.images, None):
-            warn(
-                f"{model} was trained or tuned on at least {counted(len(shared), 'image')} of the "
-                f"set {name!r}, so its figures there are too good. Measure it on other images."
-            )
-
-
-def _warn_of_two_labels(subject: str, images: ImageSet, digests: list[bytes]) -> None:
-    if images.labels is None:
-        return
-    labels = [images.classes[label] for label in images.labels.tolist()]
-    firsts: dict[bytes, int] = {}
-    pairs = {}
-    for index, digest in enumerate(digests):
-        first = firsts.setdefault(digest, index)
-        if labels[first] != labels[index]:
-            pairs[digest] = " is ".join(
-                f"{images.names[i]!r} ({labels[i]})" for i in (first, index)
-            )
-    if pairs:
-        warn(
-            f"{subject} has {counted(len(pairs), 'image')} under two labels: "
-            f"{_examples(list(pairs.values()))}. Remove the copies with the wrong label."
-        )
-
-
-def _examples(pairs: list[str]) -> str:
-    return "; ".join(pairs[:_EXAMPLES]) + ("; and so on" if len(pairs) > _EXAMPLES else "")
 
 
 def _trainable_labels(train: ImageSet, limit: int | None) -> Integers:

@@ -15,6 +15,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def printable(file_name: str) -> str:
+def in_unicode(file_name: str) -> str:
     """Spell out the bytes of a file name that are not UTF-8: no report could hold them."""
     return os.fsencode(file_name).decode(errors="backslashreplace")

@@ -14,7 +14,7 @@ from shiftproof.metrics.classification import (
 )
 from shiftproof.metrics.corruption import mce
 from shiftproof.metrics.scores import anomaly_score, uncertainty
-from shiftproof.metrics.selective import aurc, conformal_threshold, error_threshold, risk_coverage
+from shiftproof.metrics.selective import aurc, conformal_threshold, risk_coverage
 
 __all__ = [
     "accuracy",
@@ -26,7 +26,6 @@ __all__ = [
     "brier",
     "conformal_threshold",
     "ece",
-    "error_threshold",
     "fpr95",
     "mce",
     "nll",

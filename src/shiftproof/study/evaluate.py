@@ -13,8 +13,8 @@ from shiftproof.core import files
 from shiftproof.core.errors import InputError, collected_warnings, warn
 from shiftproof.core.text import duration
 from shiftproof.data.alterations import parse_alteration
+from shiftproof.data.leaks import warn_if_seen
 from shiftproof.data.sources import Data, open_data
-from shiftproof.data.splits import warn_if_seen
 from shiftproof.evaluation.adaptation import check_adaptable
 from shiftproof.evaluation.logits import seconds_per_image
 from shiftproof.models import saved

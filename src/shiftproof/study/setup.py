@@ -13,9 +13,10 @@ from shiftproof.data.alterations import parse_alteration
 from shiftproof.data.batches import Examples
 from shiftproof.data.holding_out import hold_out, require_every_class
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.leaks import warn_if_seen
 from shiftproof.data.limits import check_scorable
 from shiftproof.data.source import Source
-from shiftproof.data.splits import Splits, warn_if_seen
+from shiftproof.data.splits import Splits
 from shiftproof.data.statistics import channel_statistics
 from shiftproof.data.units import sketch
 from shiftproof.evaluation.thresholds import Target

@@ -8,7 +8,8 @@ from shiftproof.core.errors import InputError, warn
 from shiftproof.data.alterations import Alteration
 from shiftproof.data.folds import NO_FOLD, with_folds
 from shiftproof.data.image_set import ImageSet
-from shiftproof.data.splits import Splits, joined, make_splits, warn_of_leaks
+from shiftproof.data.leaks import warn_of_leaks
+from shiftproof.data.splits import Splits, joined, make_splits
 from shiftproof.data.wording import counted
 from shiftproof.study.defaults import FEW_IMAGES, FOLDS
 from shiftproof.study.verdict.goals import TEST

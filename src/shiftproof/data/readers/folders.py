@@ -12,7 +12,7 @@ from shiftproof.data.class_names import in_order, match_key
 from shiftproof.data.decoding import decode, header_shape
 from shiftproof.data.readers.listing import Column, Home, Listing, NoLabelsError, Parts, Shape
 from shiftproof.data.readers.walking import Tree, walk
-from shiftproof.data.wording import a_few, counted, printable
+from shiftproof.data.wording import a_few, counted, in_unicode
 
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -73,7 +73,7 @@ def _holds_classes(tree: Tree) -> bool:
 
 
 def _list(tree: Tree, top: Path, labelled: bool) -> Listing:
-    origin = printable(str(tree.path))
+    origin = in_unicode(str(tree.path))
     unsupported = [file.relative_to(top).as_posix() for file in tree.all_unsupported()]
     if not tree.has_images():
         found = f" (it has {a_few(unsupported)})" if unsupported else ""
@@ -87,13 +87,13 @@ def _list(tree: Tree, top: Path, labelled: bool) -> Listing:
             "repair links that lead nowhere."
         )
     files, labels = _by_class(tree, origin) if labelled else (tree.all_files(), None)
-    names = tuple(printable(file.relative_to(top).as_posix()) for file in files)
+    names = tuple(in_unicode(file.relative_to(top).as_posix()) for file in files)
     home = Home(tree.path, "by class" if labelled else "all", files)
     return Listing(origin, FilePictures(files), names, labels, home=home)
 
 
 def _by_class(tree: Tree, origin: str) -> tuple[list[Path], Column]:
-    by_name = {printable(folder.path.name): folder.all_files() for folder in tree.folders}
+    by_name = {in_unicode(folder.path.name): folder.all_files() for folder in tree.folders}
     if not any(by_name.values()):
         raise NoLabelsError(
             f"{origin}: has images but no class folders, so they have no labels. Put each image "

@@ -14,7 +14,7 @@ from shiftproof.data.limits import check_images
 from shiftproof.data.readers.arrays import array_pictures
 from shiftproof.data.readers.columns import column, label_column
 from shiftproof.data.readers.listing import Home, Listing, NoLabelsError
-from shiftproof.data.wording import a_few, printable
+from shiftproof.data.wording import a_few, in_unicode
 
 
 def list_npz(path: Path, labelled: bool) -> Listing:
@@ -30,9 +30,9 @@ def list_npz(path: Path, labelled: bool) -> Listing:
     labels = None
     if labelled:
         labels = label_column(arrays["y"], arrays.get("classes"), count, str(path))
-    file = printable(path.name)
+    file = in_unicode(path.name)
     names = tuple(f"{file}[{index}]" for index in range(count))
-    return Listing(printable(str(path)), pictures, names, labels, groups, units, home=home)
+    return Listing(in_unicode(str(path)), pictures, names, labels, groups, units, home=home)
 
 
 def _load(path: Path, labelled: bool) -> dict[str, NDArray[Any]]:

@@ -18,7 +18,7 @@ from shiftproof.data.limits import MOST_TABLE_BYTES, check_images
 from shiftproof.data.readers.columns import column
 from shiftproof.data.readers.folders import SPLITS, FilePictures
 from shiftproof.data.readers.listing import Column, Home, Listing, NoLabelsError, Parts
-from shiftproof.data.wording import counted, printable
+from shiftproof.data.wording import counted, in_unicode
 
 SUFFIXES = (".csv", ".tsv")
 _HEADERS = {
@@ -185,7 +185,7 @@ def _identity(table: Path, row: _Row) -> str:
 
 
 def _listing(table: Path, rows: Sequence[_Row], labelled: bool) -> Listing:
-    origin = printable(str(table))
+    origin = in_unicode(str(table))
 
     def named(key: str) -> Column | None:
         if key not in rows[0].cells:

@@ -222,6 +222,17 @@ def test_past_a_limit_nothing_is_decoded(
     assert decoded == []
 
 
+def test_a_validation_set_too_large_to_score_is_refused_before_training(
+    tmp_path, monkeypatch, decoded
+):
+    for split in ("train", "val"):
+        toys.write_folders(tmp_path / "data" / split, 12)
+    monkeypatch.setattr(limits, "total_memory", lambda: 1000)
+    with pytest.raises(InputError, match=r"validation set: scoring 12 images.*at most 6 images"):
+        shiftproof.train(tmp_path / "data", out=tmp_path / "model", progress=False)
+    assert decoded == []
+
+
 def test_a_side_past_the_limit_is_refused(photos):
     with pytest.raises(InputError, match="at most 4,096 pixels a side"):
         shiftproof.train(photos, size=5000, out=photos.parent / "model")

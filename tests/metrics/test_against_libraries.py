@@ -10,6 +10,7 @@ from sklearn import metrics as sk
 from torchmetrics.functional import classification as tm
 
 from shiftproof import InputError, metrics
+from shiftproof.metrics.selective import error_threshold
 
 
 @pytest.fixture(params=range(4))

@@ -28,7 +28,7 @@ from shiftproof.study.progress import Progress
 from shiftproof.study.sets import read_sets
 from shiftproof.study.settings import TrainingOptions
 from shiftproof.study.shared_work import Store
-from shiftproof.study.splitting import Folds, split
+from shiftproof.study.splitting import Folds, split, validation_size
 from shiftproof.study.verdict.goals import SHIFT, TEST
 from shiftproof.training.checkpoints import NOWHERE, Checkpoint
 from shiftproof.training.hardware import Hardware
@@ -195,6 +195,7 @@ def prepare(
     if reported is not None:
         tested = len(sources[TEST]) if TEST in sources else len(source) // 5
         check_scorable(tested, len(source.classes), "The test set")
+    check_scorable(validation_size(parts), len(source.classes), "The validation set")
     if isinstance(folds, int) and TEST in sources:
         raise InputError("--folds tests on the training images, and here is a test set. Drop one.")
     network = blueprint.checked_network()

@@ -1,6 +1,6 @@
 """Which images a study trains on, tunes on and reports on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -9,7 +9,7 @@ from shiftproof.data.alterations import Alteration
 from shiftproof.data.folds import NO_FOLD, with_folds
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.leaks import warn_of_leaks
-from shiftproof.data.splits import Splits, joined, make_splits
+from shiftproof.data.splits import MOST_HELD_OUT, Splits, joined, make_splits
 from shiftproof.data.wording import counted
 from shiftproof.study.defaults import FEW_IMAGES, FOLDS
 from shiftproof.study.verdict.goals import TEST
@@ -96,6 +96,12 @@ def split(
     if alteration:
         reported = {name: alteration.of_reported(part, name) for name, part in reported.items()}
     return splits, reported, dealt
+
+
+def validation_size(parts: Mapping[str, Sized]) -> int:
+    """At most how many images `split` will validate on, before any is decoded."""
+    own = parts.get("validation")
+    return min(len(parts["train"]) // 10, MOST_HELD_OUT) if own is None else len(own)
 
 
 def _deal(undealt: Folds, count: int | Literal["auto"] | None) -> Folds | None:

@@ -37,15 +37,16 @@ def test_lossless_formats_are_exact_whatever_the_suffix(tmp_path, kind):
     np.testing.assert_array_equal(seen(tmp_path / "a.jpg"), PIXELS)
 
 
-@pytest.mark.parametrize("kind", ["png", "tiff", "webp"])
+@pytest.mark.parametrize("kind", ["png", "tiff", "webp", "jpg"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_every_orientation_comes_out_upright(tmp_path, kind, orientation):
     turned = PIXELS.transpose(1, 0, 2) if orientation > 4 else PIXELS
     stored = np.flip(turned, [(), 1, (0, 1), 0, (), 0, (0, 1), 1][orientation - 1])
     exif = Image.Exif()
     exif[0x0112] = orientation
-    Image.fromarray(stored).save(tmp_path / f"a.{kind}", exif=exif, lossless=True)
-    np.testing.assert_array_equal(seen(tmp_path / f"a.{kind}"), PIXELS)
+    best = {"quality": 100, "subsampling": 0} if kind == "jpg" else {"lossless": True}
+    Image.fromarray(stored).save(tmp_path / f"a.{kind}", exif=exif, **best)
+    np.testing.assert_allclose(seen(tmp_path / f"a.{kind}"), PIXELS, atol=5 * (kind == "jpg"))
 
 
 def test_a_header_gives_the_upright_shape(tmp_path):
@@ -57,8 +58,8 @@ def test_a_header_gives_the_upright_shape(tmp_path):
 
 @pytest.mark.parametrize("kind", ["png", "tiff"])
 def test_sixteen_bits_have_one_fixed_scale(tmp_path, kind):
-    Image.fromarray(np.array([[0, 2570, 25700]], np.uint16)).save(tmp_path / f"a.{kind}")
-    assert seen(tmp_path / f"a.{kind}")[0, :, 0].tolist() == [0, 10, 100]
+    Image.fromarray(np.array([[0, 2570, 25700, 65535]], np.uint16)).save(tmp_path / f"a.{kind}")
+    assert seen(tmp_path / f"a.{kind}")[0, :, 0].tolist() == [0, 10, 100, 255]
 
 
 def test_floats_outside_the_unit_range_are_refused(tmp_path):

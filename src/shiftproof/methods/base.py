@@ -57,6 +57,10 @@ class Run:
         """These training images as inputs, not augmented, on the device."""
         return self.to_inputs(self.examples.fetch(indices, self.device))
 
+    def example(self) -> Tensor:
+        """One input, as a batch, to see what a network does with it."""
+        return self.inputs(torch.arange(1))
+
     @torch.no_grad()
     def outputs(
         self, network: nn.Module, examples: Examples, *, features: bool
@@ -84,6 +88,7 @@ class Parts:
     Attributes:
         plan: Chooses the examples and their weights, before the fit.
         wrap: Given a new network and its number among the members, returns the one to train.
+        check: Refuses a member that the method cannot work with. It is given the wrapped one.
         finish: Changes the members after the fit.
         spent: (N,) bool: the validation images that `finish` learns from. The temperature and the
             validation figures come from the others.
@@ -91,6 +96,7 @@ class Parts:
 
     plan: Callable[[Examples], Examples] | None = None
     wrap: Callable[[nn.Module, int], nn.Module] | None = None
+    check: Callable[[nn.Module], object] | None = None
     transforms: Sequence[BatchTransform] = ()
     objective: Objective | None = None
     gradient_rule: GradientRule | None = None

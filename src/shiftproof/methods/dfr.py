@@ -12,7 +12,7 @@ from shiftproof.data.batches import Examples
 from shiftproof.methods.anchor.method import Anchor
 from shiftproof.methods.base import Method, Parts, Run
 from shiftproof.methods.grouping import checked_groups, evening_factors, require_groups
-from shiftproof.models.heads import last_layer
+from shiftproof.models.heads import has_linear_head, last_layer
 from shiftproof.models.linear import fit_linear
 
 __all__ = ["refit_last_layer"]
@@ -79,16 +79,14 @@ class DFR(Method):
                 f"dfr learns from the validation images, where {thin} of the {len(present)} groups "
                 f"have under {_FEW}. It may not help those: add images of them, or try groupdro."
             )
-        example = run.inputs(torch.arange(1))
+        example = run.example()
 
-        def check(network: nn.Module, member: int) -> nn.Module:
-            layer, is_output = last_layer(network, example)
-            if not is_output or layer.bias is None:
+        def check(member: nn.Module) -> None:
+            if not has_linear_head(member, example):
                 raise InputError(
                     "dfr needs a network whose output is that of one linear layer with a bias. "
                     "Choose another --model."
                 )
-            return network
 
         def finish(members: nn.ModuleList) -> None:
             for member in members:
@@ -97,7 +95,7 @@ class DFR(Method):
                 chosen = (part[spent] for part in (features, validation.labels, validation.groups))
                 refit_last_layer(last_layer(member, example)[0], *chosen)
 
-        return Parts(wrap=check, finish=finish, spent=spent)
+        return Parts(check=check, finish=finish, spent=spent)
 
 
 def _most_of_each_group(validation: Examples) -> Tensor:

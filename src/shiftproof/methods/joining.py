@@ -45,6 +45,11 @@ class JoinedParts:
             network = parts.wrap(network, member) if parts.wrap else network
         return network
 
+    def check(self, member: nn.Module) -> None:
+        for parts in self._parts:
+            if parts.check:
+                parts.check(member)
+
     def finish(self, members: nn.ModuleList) -> None:
         for parts in self._parts:
             if parts.finish:

@@ -9,7 +9,7 @@ from shiftproof.core.errors import InputError
 from shiftproof.data.geometry import Geometry
 from shiftproof.models.modes import leaving_no_trace
 
-_HIDDEN = 256
+_HIDDEN = 256  # Saved models rest on it.
 _Layer = nn.Linear | nn.Conv2d  # Some classifiers are a 1 × 1 convolution.
 
 
@@ -32,6 +32,14 @@ def last_layer(network: nn.Module, inputs: Tensor) -> tuple[_Layer, bool]:
 
 def has_layers(network: nn.Module) -> bool:
     return any(isinstance(module, _Layer) for module in network.modules())
+
+
+def has_linear_head(network: nn.Module, inputs: Tensor) -> bool:
+    """Whether its output is that of one linear layer with a bias, which can be fitted alone."""
+    if not has_layers(network):
+        return False
+    layer, is_output = last_layer(network, inputs)
+    return is_output and layer.bias is not None
 
 
 def last_layer_name(network: nn.Module, inputs: Tensor) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import torch
 from torch import nn
 
 from shiftproof.core.errors import InputError
@@ -13,8 +12,8 @@ from shiftproof.data.batches import Examples
 from shiftproof.methods.base import Run
 from shiftproof.methods.joining import JoinedParts
 from shiftproof.methods.spec import Spec
-from shiftproof.models.heads import last_layer
-from shiftproof.study.first_head import FirstHeads, has_linear_head
+from shiftproof.models.heads import has_linear_head, last_layer
+from shiftproof.study.first_head import FirstHeads
 from shiftproof.study.setup import Setup
 from shiftproof.study.shared_work import SharedWork
 from shiftproof.training.checkpoints import NOWHERE, Checkpoint
@@ -73,6 +72,7 @@ class Attempt:
         for member, network in enumerate(self._starting_networks(setup, spec, trial)):
             self.model.members.append(self.parts.wrap(network, member))
         self.model.place(self.hardware.device)
+        self.parts.check(self.model.members[0])
         transforms = [*self._plain, *self.parts.seams.transforms]
         self.seams = replace(self.parts.seams, transforms=transforms)
 
@@ -103,8 +103,8 @@ class Attempt:
     def _starting_networks(self, setup: Setup, spec: Spec, trial: bool) -> list[nn.Module]:
         blueprint = setup.blueprint
         count = spec.networks if spec.networks > 1 else blueprint.start.members
-        first = self._network(0)
-        can_solve = blueprint.pretrained and not spec.frozen and has_linear_head(first, self.run)
+        first, example = self._network(0), self.run.example()
+        can_solve = blueprint.pretrained and not spec.frozen and has_linear_head(first, example)
         if spec.merging and not can_solve:
             raise InputError(
                 f"{spec.merging.name} needs a network whose output is that of one linear layer "
@@ -128,11 +128,10 @@ class Attempt:
         self, name: str, epochs: int, objective: Objective, is_done: Callable[[int], bool]
     ) -> tuple[nn.Module, Effort]:
         """Its head is always new, since it is there to show what is learned first."""
-        network = self._network(0)
+        network, example = self._network(0), self.run.example()
         own_rates: dict[nn.Module, float] = {}
-        if self.run.pretrained and not self.run.frozen and has_linear_head(network, self.run):
-            head = last_layer(network, self.run.inputs(torch.arange(1)))[0]
-            own_rates[head] = max(_NEW_HEAD_LR, self.recipe.lr)
+        if self.run.pretrained and not self.run.frozen and has_linear_head(network, example):
+            own_rates[last_layer(network, example)[0]] = max(_NEW_HEAD_LR, self.recipe.lr)
         effort = fit(
             nn.ModuleList([network]),
             self.run.examples,

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from shiftproof.core.seeds import generator
 from shiftproof.methods.base import Run
-from shiftproof.models.heads import has_layers, last_layer
+from shiftproof.models.heads import last_layer
 from shiftproof.models.linear import fit_linear
 from shiftproof.study.blueprint import Blueprint
 from shiftproof.study.shared_work import SharedWork
@@ -23,13 +23,6 @@ from shiftproof.training.checkpoints import Checkpoint
 from shiftproof.training.loop import Effort
 
 FOLDER = "first-heads"
-
-
-def has_linear_head(network: nn.Module, run: Run) -> bool:
-    if not has_layers(network):
-        return False
-    layer, is_output = last_layer(network, run.inputs(torch.arange(1)))
-    return is_output and layer.bias is not None
 
 
 @dataclass(frozen=True)
@@ -61,7 +54,7 @@ class FirstHeads:
             weight, bias = blueprint.text_head, torch.zeros(len(blueprint.classes))
         else:
             return network
-        layer = last_layer(network, run.inputs(torch.arange(1)))[0]
+        layer = last_layer(network, run.example())[0]
         layer.load_state_dict({"weight": weight.view(layer.weight.shape), "bias": bias})
         return network
 

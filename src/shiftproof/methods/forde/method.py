@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor, nn
 
 from shiftproof.core.batch import Batch, Step
@@ -24,7 +23,7 @@ class FoRDE(Settings, Ensemble):
         Settings.__post_init__(self)
 
     def parts(self, run: Run) -> Parts:
-        example = run.inputs(torch.arange(1))
+        example = run.example()
         metric = self.metric(run.spectrum)
 
         def objective(members: nn.ModuleList, batch: Batch, step: Step) -> Tensor:

@@ -1,11 +1,12 @@
 """USEFUL as a method: a plan that stresses the slow examples."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from shiftproof.core.seeds import generator
 from shiftproof.data.batches import Examples
@@ -58,13 +59,8 @@ class Useful(Probing):
 
     def parts(self, run: Run) -> Parts:
         self.check_epoch(run)
-
-        def check(network: nn.Module, member: int) -> nn.Module:
-            if self.layer == "features":
-                last_layer(network, run.inputs(torch.arange(1)))
-            return network
-
-        return Parts(plan=lambda examples: self._plan(run, examples), wrap=check)
+        check = partial(last_layer, inputs=run.example()) if self.layer == "features" else None
+        return Parts(plan=partial(self._plan, run), check=check)
 
     def _plan(self, run: Run, examples: Examples) -> Examples:
         probed, labels = self.probe(run, features=self.layer == "features"), examples.labels

@@ -31,7 +31,9 @@ class Attempt:
     Args:
         trial: The networks are thrown away, so a pretrained one needs no fitted head.
         shared_work: That of an earlier attempt in the same run.
-        checkpoints: Where its fits keep theirs.
+
+    Attributes:
+        checkpoints: Where its fits keep theirs, if anywhere.
     """
 
     def __init__(
@@ -42,10 +44,9 @@ class Attempt:
         *,
         trial: bool = False,
         shared_work: SharedWork | None = None,
-        checkpoints: Checkpoint = NOWHERE,
     ) -> None:
-        self._checkpoints = checkpoints
-        self.seed, self.hardware = seed, setup.hardware
+        self.checkpoints: Checkpoint = NOWHERE
+        self.spec, self.seed, self.hardware = spec, seed, setup.hardware
         lr = spec.lr or (setup.head_lr if spec.frozen else setup.recipe.lr)
         self.recipe = replace(setup.recipe, epochs=spec.epochs or setup.recipe.epochs, lr=lr)
         self.model = setup.empty_classifier(frozen=spec.frozen)
@@ -89,7 +90,7 @@ class Attempt:
             seams,
             seed=seed,
             hardware=self.hardware,
-            checkpoint=self._checkpoints / "fit",
+            checkpoint=self.checkpoints / "fit",
         )
         self.shared_work.saved_seconds += effort.earlier_seconds
         return effort
@@ -141,7 +142,7 @@ class Attempt:
             hardware=self.hardware,
             is_done=is_done,
             own_rates=own_rates,
-            checkpoint=self._checkpoints / name,
+            checkpoint=self.checkpoints / name,
         )
         self.shared_work.saved_seconds += effort.earlier_seconds
         return network, effort

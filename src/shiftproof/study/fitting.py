@@ -17,7 +17,6 @@ from shiftproof.methods.spec import Spec
 from shiftproof.models.classifier import Classifier, pool
 from shiftproof.study.attempt import Attempt
 from shiftproof.study.setup import Setup
-from shiftproof.study.shared_work import SharedWork
 from shiftproof.training.loop import Effort
 
 
@@ -47,14 +46,14 @@ def fits_of(spec: Spec, seed: int) -> list[FitKey]:
     return [FitKey(spec.fitting, seed, variant, rate) for variant, rate in enumerate(rates)]
 
 
-def fitted(
-    setup: Setup, key: FitKey, shared_work: SharedWork, on_step: Callable[[Step], None]
-) -> Fitted:
+def fitted(setup: Setup, key: FitKey, start: Attempt, on_step: Callable[[Step], None]) -> Fitted:
+    """Trains the run's `start` itself, unless the run will average the result with it."""
+
     def compute() -> Fitted:
-        checkpoints = setup.checkpoints / key.name
-        attempt = Attempt(
-            setup, key.spec, key.seed, shared_work=shared_work, checkpoints=checkpoints
-        )
+        attempt = start
+        if start.spec.merging:
+            attempt = Attempt(setup, key.spec, key.seed, shared_work=start.shared_work)
+        attempt.checkpoints = setup.checkpoints / key.name
         history = _History(attempt.model, _watched(setup.splits))
         examples = attempt.plan()
         recipe = replace(attempt.recipe, lr=key.rate * attempt.recipe.lr)
@@ -62,7 +61,7 @@ def fitted(
         attempt.parts.finish(attempt.model.members)
         return Fitted(snapshot(attempt.model), effort, history.epochs, attempt.run.findings)
 
-    return shared_work(key, compute)
+    return start.shared_work(key, compute)
 
 
 def _watched(splits: Splits) -> ImageSet:

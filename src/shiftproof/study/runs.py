@@ -70,7 +70,7 @@ def train_run(
     with as_run_error(), progress.task(f"Training {title}", len(keys), seconds) as advance:
         attempt = Attempt(setup, spec, seed)
         model, validation = attempt.model, attempt.parts.unspent(setup.splits.validation)
-        fits = [fitted(setup, key, attempt.shared_work, _by_step(advance)) for key in keys]
+        fits = [fitted(setup, key, attempt, _by_step(advance)) for key in keys]
         if fits and spec.merging:
             parents = _merge(model, spec.merging, fits, validation)
         elif fits:

@@ -33,7 +33,9 @@ def test_shares_follow_the_beta_law(alpha):
 def test_a_target_is_each_classs_share_of_the_pixels(blend, seed):
     targets = torch.eye(4)
     images = targets[:, :, None, None].repeat(1, 1, 9, 14)  # Class k fills channel k.
-    mixed, blended = blend(images, targets, 1.0, torch.Generator().manual_seed(seed))
+    mixed, blended = blend(
+        images, targets, alpha=1.0, generator=torch.Generator().manual_seed(seed)
+    )
     torch.testing.assert_close(mixed.mean(dim=(2, 3)), blended)
     assert torch.equal(images.mean(dim=(2, 3)), torch.eye(4))
 
@@ -41,7 +43,9 @@ def test_a_target_is_each_classs_share_of_the_pixels(blend, seed):
 @pytest.mark.parametrize(("blend", "own_share"), [(mixup, 0.5), (cutmix, 0.68)])
 def test_the_mean_share_of_the_own_image(blend, own_share):
     # CutMix: a side s keeps s − s²/4 inside the image, and E[(s − s²/4)²] = 0.32 for s² uniform.
-    shares = [blend(torch.zeros(2, 1, 200, 200), torch.eye(2), 1.0)[1][0, 0] for _ in range(600)]
+    shares = [
+        blend(torch.zeros(2, 1, 200, 200), torch.eye(2), alpha=1.0)[1][0, 0] for _ in range(600)
+    ]
     assert torch.stack(shares).mean().item() == pytest.approx(own_share, abs=0.03)
 
 

@@ -13,8 +13,6 @@ from shiftproof.core.seams import Stage
 
 __all__: list[str] = []
 
-Blend = Callable[[Tensor, Tensor, float, torch.Generator | None], tuple[Tensor, Tensor]]
-
 
 def draw_share(alpha: float, generator: torch.Generator | None) -> float:
     """One draw from Beta(α, α), by its inverse distribution: torch's Beta takes no generator."""
@@ -39,7 +37,7 @@ def blend_targets(targets: Tensor, own_share: float) -> Tensor:
 
 @dataclass(frozen=True)
 class Blending:
-    blend: Blend
+    blend: Callable[..., tuple[Tensor, Tensor]]
     alpha: float
     purpose: str
     stage = Stage.MIX
@@ -48,7 +46,7 @@ class Blending:
         # Blending weighted targets keeps each example's weight on its own label.
         weighted = batch.targets * batch.weights[:, None]
         inputs, blended = self.blend(
-            batch.inputs, weighted, self.alpha, step.generator(self.purpose)
+            batch.inputs, weighted, alpha=self.alpha, generator=step.generator(self.purpose)
         )
         weights = blended.sum(dim=1)
         targets = blended / weights.clamp_min(1e-30)[:, None]

@@ -14,7 +14,7 @@ __all__ = ["cutmix"]
 
 
 def cutmix(
-    images: Tensor, targets: Tensor, alpha: float = 1.0, generator: torch.Generator | None = None
+    images: Tensor, targets: Tensor, *, alpha: float = 1.0, generator: torch.Generator | None = None
 ) -> tuple[Tensor, Tensor]:
     """Paste one box from each image's neighbour in the batch, and blend the targets by area.
 

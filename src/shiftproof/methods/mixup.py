@@ -13,7 +13,7 @@ __all__ = ["mixup"]
 
 
 def mixup(
-    inputs: Tensor, targets: Tensor, alpha: float = 0.2, generator: torch.Generator | None = None
+    inputs: Tensor, targets: Tensor, *, alpha: float = 0.2, generator: torch.Generator | None = None
 ) -> tuple[Tensor, Tensor]:
     """λ·example + (1 − λ)·its neighbour in the batch, for one λ ~ Beta(α, α).
 

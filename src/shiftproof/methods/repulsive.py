@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from shiftproof.core.batch import Batch, Step
+from shiftproof.core.sharing import WHOLE, Share
 from shiftproof.methods.base import Parts, Run
 from shiftproof.methods.ensemble import Ensemble
 from shiftproof.methods.kernel import log_kernel_density
@@ -19,7 +20,21 @@ from shiftproof.models.modes import uncompiled
 from shiftproof.training.hardware import at_least_float32
 from shiftproof.training.plain import summed_cross_entropy
 
-__all__: list[str] = []
+__all__ = ["repulsive_penalty"]
+
+
+def repulsive_penalty(points: Tensor) -> Tensor:
+    """(1/B) Σ_i ln Σ_j k(i, j), for an RBF kernel. Minimising it moves the members' points apart.
+
+    Args:
+        points: (M, B, D): each of M ≥ 2 members' probabilities, or features, on B examples.
+    """
+    return _density(points, WHOLE) / points.shape[1]
+
+
+def _density(points: Tensor, share: Share) -> Tensor:
+    with torch.autocast(points.device.type, enabled=False):
+        return log_kernel_density(at_least_float32(points), share=share)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +59,7 @@ class Repulsive(Ensemble):
 
     def loss(self, members: nn.ModuleList, batch: Batch, step: Step) -> Tensor:
         logits, points = zip(*(self._run(member, batch.inputs) for member in members), strict=True)
-        with torch.autocast(batch.inputs.device.type, enabled=False):
-            density = log_kernel_density(at_least_float32(torch.stack(points)), share=batch.share)
+        density = _density(torch.stack(points), batch.share)
         loss = summed_cross_entropy(logits, batch.targets, batch.weights, batch.share)
         return loss + self.strength * (density / (batch.share.whole or len(batch)))
 

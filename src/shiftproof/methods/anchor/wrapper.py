@@ -68,7 +68,7 @@ class Anchored(AnchoredNetwork):
         self._mask, self._per, self._generator = mask, per, generator
         self.train(network.training)
 
-    def forward(self, inputs: Tensor, masked: bool | None = None) -> Tensor:
+    def forward(self, inputs: Tensor, *, masked: bool | None = None) -> Tensor:
         """`masked` overrides the masking draw in training mode."""
         if not self.training:
             return super().forward(inputs)

@@ -174,7 +174,7 @@ def predict(
 ) -> None:
     """Classify images, or abstain and say why. Writes CSV."""
     from shiftproof.study.progress import Progress  # These need PyTorch, which --help does not.
-    from shiftproof.study.shipping.predict import write_predictions
+    from shiftproof.study.shipping.prediction_table import write_predictions
 
     rows = shiftproof.iter_predictions(model, paths, device=device)
     write_predictions(rows, out, Progress(visible=not quiet))

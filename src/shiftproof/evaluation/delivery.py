@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from shiftproof import metrics
+from shiftproof.evaluation.logits import Outputs
 from shiftproof.evaluation.thresholds import right_above
 from shiftproof.metrics.corruption import ALEXNET
 from shiftproof.models.abstention import (
@@ -18,8 +19,6 @@ from shiftproof.models.abstention import (
     anomaly_scores,
 )
 from shiftproof.models.classifier import pool
-
-Outputs = Mapping[str, Tensor]
 
 _COVERAGES = torch.arange(1, 21, dtype=torch.float64) / 20
 

@@ -12,7 +12,7 @@ from shiftproof.models import saved, weight_files
 from shiftproof.models.anchoring.network import AnchoredNetwork, Prediction
 from shiftproof.models.architectures import OURS, Architecture, Builder
 from shiftproof.models.heads import last_layer_name
-from shiftproof.models.hugging_face.hub import PREFIX
+from shiftproof.models.hugging_face.hub import PREFIX, holds_model
 from shiftproof.models.preprocessing import Preprocessing
 from shiftproof.models.weight_files import State
 
@@ -101,12 +101,11 @@ def _from_disk(text: str, build: Builder | None) -> Start | None:
     if "=" in text and not path.exists():
         name, _, rest = text.partition("=")
         path = Path(rest).expanduser()
-    if path.name == saved.WEIGHTS and name is None and _says_what_it_is(path.parent):
-        path = path.parent
-    if (path / saved.DESCRIPTION).is_file():
-        return _from_saved_model(text, path, build)
-    if (path / "config.json").is_file() and _says_what_it_is(path):
-        return Start(text, Architecture.of(f"{PREFIX}{path}"), pretrained=True)
+    folder = path.parent if path.name == saved.WEIGHTS and name is None else path
+    if (folder / saved.DESCRIPTION).is_file():
+        return _from_saved_model(text, folder, build)
+    if holds_model(folder):
+        return Start(text, Architecture.of(f"{PREFIX}{folder}"), pretrained=True)
     if path.is_file():
         state = weight_files.read_weights(path)
         architecture = Architecture.of(build or name or weight_files.recognise(path, state))
@@ -124,12 +123,6 @@ def _from_disk(text: str, build: Builder | None) -> Start | None:
             f"name, or {PREFIX}NAME for a Hugging Face model."
         )
     return None
-
-
-def _says_what_it_is(folder: Path) -> bool:
-    config = folder / "config.json"
-    is_from_transformers = config.is_file() and b'"model_type"' in config.read_bytes()
-    return is_from_transformers or (folder / saved.DESCRIPTION).is_file()
 
 
 def _from_saved_model(name: str, folder: Path, build: Builder | None) -> Start:

@@ -59,7 +59,7 @@ def open_model(
     name, path = os.fspath(model), Path(model)
     if path.suffix.lower() == ".onnx":
         return _from_onnx(path, facts)
-    if (path / "config.json").is_file() and not (path / saved.DESCRIPTION).is_file():
+    if hub.holds_model(path) and not (path / saved.DESCRIPTION).is_file():
         name = hub.PREFIX + name
     if name.startswith(hub.PREFIX):
         return _from_hugging_face(Architecture.of(name), facts)

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from PIL import Image
@@ -17,14 +18,16 @@ PREFIX = "hf:"
 _LARGEST_CROPPED = 384  # px. ConvNeXt's processor, which ResNet shares, squashes from here on.
 
 
-def library() -> Any:
-    return import_extra("transformers", "hf", "A Hugging Face model")
+def holds_model(folder: Path) -> bool:
+    """Whether transformers wrote it. timm's folders have a `config.json` too."""
+    config = folder / "config.json"
+    return config.is_file() and b'"model_type"' in config.read_bytes()
 
 
 @contextmanager
 def fetching(name: str) -> Iterator[Any]:
     """Yield transformers, without its progress bars and its report on the new head."""
-    transformers = library()
+    transformers = import_extra("transformers", "hf", "A Hugging Face model")
     logging = transformers.logging
     level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()

@@ -44,6 +44,18 @@ def test_pretrained_weights_bring_their_own_preprocessing():
     assert published.mean == (0.485, 0.456, 0.406)
 
 
+def test_a_former_timm_name_keeps_its_weights_preprocessing():
+    architecture = Architecture.of("vit_tiny_patch16_224_in21k")
+    assert architecture.has_fixed_size
+    assert architecture.published_preprocessing().mean == (0.5, 0.5, 0.5)
+
+
+@pytest.mark.parametrize("name", ["vit_tiny_patch16_224_in21k", "vit_tiny_patch16_224.withdrawn"])
+def test_a_saved_name_builds_after_timm_has_renamed_or_withdrawn_it(name):
+    with torch.device("meta"):
+        assert Architecture("timm", name).build(CIFAR, 10).pos_embed.shape == (1, 5, 192)
+
+
 def test_weights_that_cannot_be_fetched_are_an_error(monkeypatch):
     def offline(*_, **__):
         raise OSError("no connection")

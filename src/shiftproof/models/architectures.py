@@ -8,15 +8,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
-import timm
 import torch
 from timm.layers import PatchEmbed
 from timm.models.vision_transformer import VisionTransformer
 from torch import nn
 
-from shiftproof.core.errors import InputError, did_you_mean
+from shiftproof.core.errors import InputError
 from shiftproof.data.geometry import Geometry
-from shiftproof.models import cifar_resnets
+from shiftproof.models import cifar_resnets, timm_networks
 from shiftproof.models.foreign import AsLogits
 from shiftproof.models.hugging_face import hub, networks
 from shiftproof.models.preprocessing import Preprocessing
@@ -80,7 +79,9 @@ class Architecture:
         if isinstance(model, str) and model.startswith(hub.PREFIX):
             return cls("huggingface", model, hub.read_config(model.removeprefix(hub.PREFIX)))
         if isinstance(model, str):
-            return cls("shiftproof", model) if model in OURS else cls("timm", _timm_name(model))
+            if model in OURS:
+                return cls("shiftproof", model)
+            return cls("timm", timm_networks.checked_name(model, OURS))
         if isinstance(model, nn.Module) or not callable(model):
             raise InputError(
                 "model must be a name or a function that builds an nn.Module, because each run "
@@ -106,13 +107,13 @@ class Architecture:
     @property
     def has_fixed_size(self) -> bool:
         """Whether the network is built for one image size, as most transformers are."""
-        return self.source == "huggingface" or bool(self._timm_config().get("fixed_input_size"))
+        return self.source == "huggingface" or bool(self._timm_listing().get("fixed_input_size"))
 
     def published_preprocessing(self) -> Preprocessing:
         """What is listed for this network's weights; for a user's own, ImageNet's usual."""
         if self.source == "huggingface":
             return hub.read_preprocessing(self.hub_name)
-        return timm_preprocessing(self._timm_config())
+        return timm_networks.timm_preprocessing(self._timm_listing())
 
     def build(
         self,
@@ -124,7 +125,7 @@ class Architecture:
     ) -> nn.Module:
         """A new network. Its random weights come from PyTorch's global generator."""
         if self.source == "timm":
-            return self._build_timm(geometry, classes, pretrained)
+            return timm_networks.build(self.name, geometry, classes, pretrained=pretrained)
         if self.source == "shiftproof":
             return OURS[self.name](geometry, classes)
         if self.config is not None:
@@ -133,63 +134,9 @@ class Architecture:
         network = _build_custom(builder, classes)
         return AsLogits(network) if self.source == "module" else network
 
-    def _build_timm(self, geometry: Geometry, classes: int, pretrained: bool) -> nn.Module:
-        options: dict[str, Any] = {"num_classes": classes, "in_chans": geometry.channels}
-        size = (geometry.height, geometry.width)
-        if self.has_fixed_size and size != tuple(self._timm_config()["input_size"][1:]):
-            options["img_size"] = size if size[0] != size[1] else size[0]
-        try:
-            return timm.create_model(_timm_name(self.name), pretrained=pretrained, **options)
-        except Exception as error:  # The hub's client and timm's networks raise many kinds.
-            if pretrained:
-                raise InputError(
-                    f"The pretrained weights of {self.name} could not be loaded ({error}). "
-                    "Check the name, --size and the connection to huggingface.co, or give --model "
-                    "a file of weights."
-                ) from error
-            raise InputError(
-                f"{self.name} cannot be built for {size[0]} × {size[1]} px ({error}). "
-                "Choose another --size or --model."
-            ) from error
-
-    def _timm_config(self) -> dict[str, Any]:
-        config = timm.get_pretrained_cfg(self.name) if self.source == "timm" else None
-        return (config or timm.models.PretrainedCfg()).to_dict()
-
-
-def timm_preprocessing(listed: Mapping[str, Any]) -> Preprocessing:
-    config = timm.data.resolve_data_config(pretrained_cfg=dict(listed))
-    channels, height, width = config["input_size"]
-    geometry = Geometry(
-        channels,
-        height,
-        width,
-        crop_fraction=min(config["crop_pct"], 1.0),
-        interpolation=config["interpolation"],
-        # Squashing, like timm's rare padded mode, keeps the whole picture in view.
-        squash=config["crop_mode"] != "center",
-    )
-    return Preprocessing(geometry, tuple(config["mean"]), tuple(config["std"]))
-
-
-def _timm_name(name: str) -> str:
-    """The name in timm's registry. A hub address is no name: a model file may not fetch one."""
-    name = name.removeprefix("timm/")
-    if not timm.is_model(name):
-        hint = did_you_mean(name, [*OURS, *timm.list_models()])
-        raise InputError(
-            f"Unknown model {name!r}{hint}. Give a timm name, {hub.PREFIX}NAME, a saved model, a "
-            f"file of weights, or one of {', '.join(OURS)}."
-        )
-    try:
-        timm.get_pretrained_cfg(name)
-    except RuntimeError as error:
-        known = timm.list_pretrained(name.partition(".")[0] + ".*")
-        raise InputError(
-            f"Unknown weights {name!r}{did_you_mean(name, known)}. Drop the part after the dot "
-            "to get timm's default."
-        ) from error
-    return name
+    def _timm_listing(self) -> dict[str, Any]:
+        """For a network that is not timm's, its defaults."""
+        return timm_networks.listing(self.name if self.source == "timm" else "")
 
 
 def _build_custom(builder: Builder, classes: int) -> nn.Module:

@@ -53,7 +53,7 @@ class Start:
         assert not isinstance(model, os.PathLike)
         architecture = Architecture.of(model)
         if pretrained is None:
-            has_tag = architecture.source == "timm" and "." in architecture.name
+            has_tag = architecture.source == "timm" and "." in str(model)
             pretrained = has_tag or architecture.source == "huggingface"
         if pretrained and architecture.source == "shiftproof":
             raise InputError(

@@ -15,7 +15,7 @@ from torch import nn
 from shiftproof.core import files
 from shiftproof.core.errors import InputError
 from shiftproof.models import saved
-from shiftproof.models.architectures import Architecture, Builder, timm_preprocessing
+from shiftproof.models.architectures import Architecture, Builder
 from shiftproof.models.classifier import Classifier
 from shiftproof.models.export import METADATA
 from shiftproof.models.exported import Exported
@@ -23,6 +23,7 @@ from shiftproof.models.foreign import AsLogits, OnnxNetwork
 from shiftproof.models.heads import last_layer
 from shiftproof.models.hugging_face import hub, networks, zero_shot
 from shiftproof.models.preprocessing import Preprocessing
+from shiftproof.models.timm_networks import timm_preprocessing
 from shiftproof.study.facts import Facts
 from shiftproof.study.settings import StrPath
 

@@ -17,6 +17,7 @@ import shiftproof
 from shiftproof import InputError, InputWarning
 from shiftproof.data.geometry import Geometry
 from shiftproof.methods.merging import average, interpolate
+from shiftproof.models import saved
 from shiftproof.models.hugging_face.hub import read_preprocessing
 from shiftproof.models.start import Start
 from shiftproof.study import attempt
@@ -103,13 +104,20 @@ def test_the_curve_is_that_of_the_interpolated_models(root, study):
     model = shiftproof.load(root / "study" / runs["wise"]["model"])
     ends = [weights(root / "study" / runs[method]["model"]) for method in ("probe", "erm")]
     for index, alpha in enumerate(found["alphas"]):
-        model.members.load_state_dict(interpolate(*ends, alpha))
+        saved.load_stored(model, interpolate(*ends, alpha))
         top, predicted = model.member_logits(images(60, seed=1, noise=175))[0].softmax(1).max(1)
         assert found["confidence"][index] == pytest.approx(top.mean().item(), abs=1e-5)
         right = predicted.eq(torch.arange(60) % 3).float().mean().item()
         assert found["weight_ensemble"][index] == pytest.approx(right)
     assert runs["probe"]["merging"] is runs["soup:members=2"]["merging"] is None
     assert 'data-merging="bang"' in (root / "study/report.html").read_text()
+
+
+def test_weights_are_saved_under_the_hubs_names_which_outlast_a_release(root, study):
+    probe = weights(root / "study" / study[0]["probe"]["model"])
+    assert probe.keys() == {f"0.model.{key}" for key in weights(root / "dinov2")}
+    for parent in (root / "study/parents").iterdir():
+        assert load_file(parent).keys() == probe.keys()
 
 
 def test_a_saved_model_needs_neither_the_hub_nor_the_first_files(root, tmp_path):

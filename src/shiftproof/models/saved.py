@@ -24,6 +24,7 @@ from shiftproof.models.bank import FeatureBank
 from shiftproof.models.classifier import Classifier
 from shiftproof.models.foreign import AsLogits, OnnxNetwork
 from shiftproof.models.heads import as_trunk, build_head
+from shiftproof.models.hugging_face.networks import published_names
 from shiftproof.models.preprocessing import Preprocessing
 
 FORMAT = 1
@@ -31,6 +32,7 @@ DESCRIPTION = "model.json"
 WEIGHTS = "model.safetensors"
 BANK = "bank."
 _TRUNK = "trunk"
+_LIBRARIES = {"timm": "timm", "huggingface": "transformers"}
 _OF_THE_MODEL = (
     *("format", "architecture", "members", "frozen_trunk", "anchoring", "classes"),
     *("preprocessing", "temperature", "thresholds", "versions", "seen", "request"),
@@ -64,7 +66,8 @@ def save(model: Classifier, folder: Path, training: Mapping[str, Any]) -> None:
         "seen": " ".join(sorted(model.seen)),
     }
     bank = model.bank.state_dict(prefix=BANK) if model.bank else {}
-    files.write_tensors(folder / WEIGHTS, weighted_parts(model).state_dict() | bank, FORMAT)
+    weights = as_stored(model, weighted_parts(model).state_dict())
+    files.write_tensors(folder / WEIGHTS, weights | bank, FORMAT)
     files.write_json(folder / DESCRIPTION, description)  # Last: it makes the folder a model.
 
 
@@ -110,14 +113,16 @@ def load_as_trained(folder: Path, build: Builder | None) -> Classifier:
         if model.thresholds.anomaly_score in FROM_FEATURES and not bank:
             raise ValueError("its familiar features are missing")
     try:
-        weighted_parts(model).load_state_dict(state)
+        load_stored(model, state)
     except RuntimeError as error:
-        with files.expecting_our_format(folder / DESCRIPTION):
-            was = description.get("versions", {}).get("transformers")
-        if model.architecture.source == "huggingface" and was != versions()["transformers"]:
-            raise InputError(
-                f"{folder}: its weights are named as in transformers {was}. Install that version."
-            ) from error
+        if library := _LIBRARIES.get(model.architecture.source):
+            with files.expecting_our_format(folder / DESCRIPTION):
+                was = description["versions"][library]
+            if was != versions()[library]:
+                raise InputError(
+                    f"{folder}: its weights fit the network of {library} {was}, but not that of "
+                    f"{versions()[library]}. Install the first."
+                ) from error
         if model.architecture.source not in ("custom", "module"):
             raise files.damaged(folder / WEIGHTS, f"it does not fit {DESCRIPTION}") from error
         raise InputError(
@@ -148,6 +153,18 @@ def weighted_parts(model: Classifier) -> nn.Module:
     if model.trunk is not None:
         parts[_TRUNK] = model.trunk
     return parts
+
+
+def as_stored(model: Classifier, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Weights of `model`, under the names that they have in a file."""
+    names = published_names(weighted_parts(model))
+    return {names.get(key, key): tensor for key, tensor in state.items()}
+
+
+def load_stored(model: Classifier, stored: Mapping[str, Tensor]) -> None:
+    parts = weighted_parts(model)
+    names = {published: own for own, published in published_names(parts).items()}
+    parts.load_state_dict({names.get(key, key): tensor for key, tensor in stored.items()})
 
 
 def _build(

@@ -121,7 +121,7 @@ def _line(
     start, tuned = (files.read_tensors(folder.parent(digest)) for digest in digests)
 
     def model_at(alpha: float) -> Classifier:
-        model.members.load_state_dict(interpolate(start, tuned, alpha))
+        saved.load_stored(model, interpolate(start, tuned, alpha))
         return model
 
     return model_at

@@ -21,6 +21,7 @@ from shiftproof.methods.merging.methods import Merging
 from shiftproof.methods.merging.weights import interpolate
 from shiftproof.methods.spec import Spec
 from shiftproof.models.classifier import Classifier
+from shiftproof.models.saved import as_stored
 from shiftproof.models.weight_files import State
 from shiftproof.study.attempt import Attempt
 from shiftproof.study.fitting import Fitted, accuracy_on, fits_of, fitted, snapshot
@@ -132,7 +133,7 @@ def _merge(
     start = snapshot(model)
     tuned = merging.combine([fit.state for fit in fits], accuracy)
     model.members.load_state_dict(interpolate(start, tuned, merging.share()))
-    return start, tuned
+    return as_stored(model, start), as_stored(model, tuned)
 
 
 @contextmanager

@@ -77,6 +77,28 @@ def build(
     return (_Clip(model, classes) if is_clip else _WithItsHead(model)).float().train()
 
 
+def published_names(whole: nn.Module) -> dict[str, str]:
+    """For the weights of each transformers model inside `whole`, their names on the hub.
+
+    transformers renames its modules between releases, but keeps reading those names. A weight that
+    it also splits or joins has no such name.
+    """
+    names = {}
+    for place, module in whole.named_modules():
+        if isinstance(module, _Wrapped):
+            from transformers.core_model_loading import revert_weight_conversion
+
+            # A loaded model remembers how its own file was named, and a rebuilt one cannot.
+            model: Any = copy.copy(module.model)
+            model._weight_conversions = None
+            state, prefix = model.state_dict(), f"{place}.model."
+            own = {id(tensor): key for key, tensor in state.items()}
+            for key, tensor in revert_weight_conversion(model, dict(state)).items():
+                if id(tensor) in own:
+                    names[prefix + own[id(tensor)]] = prefix + key
+    return names
+
+
 def _load(kind: Any, name: str, config: Any, with_its_head: bool) -> nn.Module:
     model, report = kind.from_pretrained(
         name,

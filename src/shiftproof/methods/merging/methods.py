@@ -62,9 +62,20 @@ class Merging(Method):
                 cause = "frozen=true fine-tunes nothing. Drop it"
             elif any(type(other) is type(helper) for helper in self.helpers()):
                 cause = f"{self.name} has it already. Set {self.name}:{other.name} instead"
+            elif helper := next((one for one in self.helpers() if _refuses(other, one)), None):
+                setting = f"{self.name}:{helper.name}"
+                cause = f"{other.name} does not go with {helper.name}. Set {setting}=0"
             else:
                 continue
             raise InputError(f"{self.name} and {other.name} cannot be joined: {cause}.")
+
+
+def _refuses(method: Method, partner: Method) -> bool:
+    try:
+        method.check_partners([partner])
+    except InputError:
+        return True
+    return False
 
 
 @dataclass(frozen=True, kw_only=True)

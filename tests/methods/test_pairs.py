@@ -1,0 +1,80 @@
+"""Every pair of methods trains, or is refused with its reason before any training."""
+
+from itertools import combinations, product
+
+import pytest
+import torch
+import toys
+
+from shiftproof import InputError
+from shiftproof.core.seeds import global_seed
+from shiftproof.data.sources import open_data
+from shiftproof.methods.catalogue import METHODS
+from shiftproof.methods.spec import parse_spec
+from shiftproof.study.attempt import Attempt
+from shiftproof.study.progress import Progress
+from shiftproof.study.runs import train_run
+from shiftproof.study.settings import TrainingOptions
+from shiftproof.study.setup import prepare
+from shiftproof.study.trial import try_out
+
+pytestmark = pytest.mark.filterwarnings("ignore::shiftproof.InputWarning")
+
+QUIET = Progress(visible=False)
+ENSEMBLES = ("ensemble", "forde", "repulsive")
+BY_GROUP = ("eiil", "groupdro", "irm")
+AVERAGING = ("wise", "bang", "soup")
+REASONS = {
+    "each is an ensemble of its own": combinations(ENSEMBLES, 2),
+    "each replaces the objective": [
+        *combinations(BY_GROUP, 2),
+        *product(BY_GROUP, ("forde", "repulsive")),
+    ],
+    "belongs to no one group": product(BY_GROUP, ("mixup", "cutmix")),
+    "does not go with mixup. Set bang:mixup=0": product(BY_GROUP, ["bang"]),
+    "bang has it already": product(["bang"], ("mixup", "smooth")),
+    "each averages weights": combinations(AVERAGING, 2),
+    "probe fine-tunes nothing": product(["probe"], METHODS.keys() - {"erm", "probe"}),
+}
+REFUSED = {frozenset(pair): reason for reason, pairs in REASONS.items() for pair in pairs}
+PAIRS = ["+".join(pair) for pair in combinations(METHODS, 2) if frozenset(pair) not in REFUSED]
+
+
+def same_cnn(classes):
+    with global_seed(0):
+        return toys.tiny_cnn(classes)
+
+
+@pytest.fixture(scope="module")
+def setups(tmp_path_factory):
+    """By whether the network counts as pretrained."""
+    data = open_data(toys.write_grouped(tmp_path_factory.mktemp("pairs") / "data.npz", 100))
+    quick = {"epochs": 2, "batch_size": 32, "lr": 0.01, "device": "cpu", "precision": "float32"}
+    return {
+        pretrained: prepare(
+            data, TrainingOptions(model=model, pretrained=pretrained, **quick), QUIET
+        )
+        for pretrained, model in ((False, toys.tiny_cnn), (True, same_cnn))
+    }
+
+
+@pytest.mark.parametrize("text", [*PAIRS, "groupdro+bang:mixup=0"])
+def test_a_pair_trains(setups, text):
+    spec = parse_spec(text)
+    setup = setups[spec.merging is not None]
+    start = Attempt(setup, spec, 0, trial=True).model.members.state_dict()
+    trained = train_run(setup, spec, 0, QUIET, 0)
+    end = trained.model.members.state_dict()
+    assert all(tensor.isfinite().all() for tensor in end.values())
+    assert end.keys() == start.keys()
+    only_head = text == "erm+probe"
+    assert (trained.record["steps"] == 0) == only_head
+    for key in (key for key in end if key.endswith("weight")):
+        stays = only_head and not key.endswith("5.weight")
+        assert torch.equal(start[key], end[key]) == stays, key
+
+
+@pytest.mark.parametrize("text", sorted("+".join(sorted(pair)) for pair in REFUSED))
+def test_a_pair_is_refused_with_its_reason(setups, text):
+    with pytest.raises(InputError, match=REFUSED[frozenset(text.split("+"))]):
+        try_out(setups[True], parse_spec(text))

@@ -49,7 +49,7 @@ def same_cnn(classes):
 def setups(tmp_path_factory):
     """By whether the network counts as pretrained."""
     data = open_data(toys.write_grouped(tmp_path_factory.mktemp("pairs") / "data.npz", 100))
-    quick = {"epochs": 2, "batch_size": 32, "lr": 0.01, "device": "cpu", "precision": "float32"}
+    quick = {"size": 8, "epochs": 2, "lr": 0.01, "device": "cpu", "precision": "float32"}
     return {
         pretrained: prepare(
             data, TrainingOptions(model=model, pretrained=pretrained, **quick), QUIET

@@ -174,6 +174,13 @@ def test_preprocessing_is_the_processors(tmp_path, processor, settings):
     assert np.abs((pixels - ours.mean) / ours.std - expected).mean() < 0.01
 
 
+@pytest.mark.parametrize("processor", ["Levit", "Donut", "MobileViT", "Perceiver"])
+def test_a_processor_that_does_more_than_resize_and_normalise_is_refused(tmp_path, processor):
+    getattr(transformers, f"{processor}ImageProcessor")().save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="not supported"):
+        read_preprocessing(str(tmp_path))
+
+
 @pytest.mark.parametrize("method", ["erm", "anchor", "ensemble:members=2"])
 def test_any_saved_model_can_be_probed_on_another_task(root, tmp_path, method):
     first = QUICK | {"model": toys.tiny_cnn, "method": method, "lr": 0.1}

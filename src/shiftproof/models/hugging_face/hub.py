@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from shiftproof.core.errors import InputError
@@ -67,16 +68,30 @@ def read_preprocessing(name: str) -> Preprocessing:
         processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
         settings = processor.to_dict()
         normalises = processor.do_normalize
-        if settings.get("do_flip_channel_order") or settings.get("rescale_offset"):
-            raise InputError(
-                f"{PREFIX}{name} prepares its images in a way that is not supported. Use timm's "
-                "version of this network."
-            )
         mean = tuple(settings["image_mean"]) if normalises else (0.0,) * 3
         std = tuple(settings["image_std"]) if normalises else (1.0,) * 3
         if settings.get("include_top"):  # EfficientNet's divides twice.
             std = tuple(value**2 for value in std)
-        return Preprocessing(_geometry(settings, len(mean)), mean, std)
+        preprocessing = Preprocessing(_geometry(settings, len(mean)), mean, std)
+        if not _agrees(preprocessing, processor):
+            raise InputError(
+                f"{PREFIX}{name} prepares its images in a way that is not supported. Use timm's "
+                "version of this network."
+            )
+        return preprocessing
+
+
+def _agrees(ours: Preprocessing, processor: Any) -> bool:
+    """A processor is code, and may do more than its settings say: pad, zoom or swap colours."""
+    geometry, down = ours.geometry, Image.linear_gradient("L")
+    ramps = Image.merge("RGB", [down.rotate(90), down, Image.new("L", down.size, 32)])
+    picture = ramps.resize((512, 384)).convert("RGB" if geometry.channels == 3 else "L")
+    theirs = processor(picture, return_tensors="pt")["pixel_values"][0].numpy()
+    if theirs.shape != geometry.shape:
+        return False
+    mean, std = (np.reshape(values, (-1, 1, 1)) for values in (ours.mean, ours.std))
+    error = np.abs(theirs * std + mean - geometry.fit(picture) / 255).mean()
+    return error < 0.004 + 0.6 / geometry.height  # Rounding, and a crop that is one pixel off.
 
 
 def _geometry(settings: Mapping[str, Any], channels: int) -> Geometry:

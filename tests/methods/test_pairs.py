@@ -1,5 +1,6 @@
 """Every pair of methods trains, or is refused with its reason before any training."""
 
+import re
 from itertools import combinations, product
 
 import pytest
@@ -60,7 +61,7 @@ def setups(tmp_path_factory):
 
 @pytest.mark.parametrize("text", [*PAIRS, "groupdro+bang:mixup=0"])
 def test_a_pair_trains(setups, text):
-    spec = parse_spec(text)
+    spec = parse_spec(re.sub("ensemble|forde|repulsive|soup", r"\g<0>:members=2", text))
     setup = setups[spec.merging is not None]
     start = Attempt(setup, spec, 0, trial=True).model.members.state_dict()
     trained = train_run(setup, spec, 0, QUIET, 0)

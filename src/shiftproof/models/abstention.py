@@ -71,7 +71,8 @@ class Thresholds:
                 values[name] = float(values[name])
         values["familiar"] = tuple(map(float, content.get("familiar", ())))
         values["promises"] = {key: float(x) for key, x in content.get("promises", {}).items()}
-        return cls(**values | {"images": int(content.get("images", 0))})
+        values["images"] = int(content.get("images", 0))
+        return cls(**values)
 
     def assess(self, log_probabilities: Tensor, anomaly: Tensor) -> Assessment:
         probabilities = log_probabilities.exp()

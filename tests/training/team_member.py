@@ -1,6 +1,7 @@
 """One of the processes that `test_team` starts under torchrun. It writes what it found."""
 
 import sys
+import time
 import warnings
 from pathlib import Path
 
@@ -102,12 +103,13 @@ def main(folder):
             options = toys.QUICK | options | {"method": method, "model": toys.dropout_cnn}
             shiftproof.train(data, out=folder / f"whole-{index}", **options)
             train_with_a_stop(data, folder / f"stopped-{index}", **options)
-        found["refusals"] = [
-            refusal(data, folder / "a", epochs=1 + team.rank),
-            refusal(data, folder / "a", batch_size=6),
-            refusal(data, folder / "whole-0"),
-        ]
-        torch.save(found, folder / f"{team.rank}.pt")
+    time.sleep(team.leads)  # Later calls must find each other, though the leader comes late.
+    found["refusals"] = [
+        refusal(data, folder / "a", epochs=1 + team.rank),
+        refusal(data, folder / "a", batch_size=6),
+        refusal(data, folder / "whole-0"),
+    ]
+    torch.save(found, folder / f"{team.rank}.pt")
 
 
 if __name__ == "__main__":

@@ -94,6 +94,7 @@ def test_the_command_under_torchrun_trains_one_processes_model(tmp_path):
         "-m", "shiftproof", "train", data, *options, "--device=cpu", "--out", tmp_path / "two"
     )
     assert (done.stdout.count("Model:"), done.stderr.count("Recipe:")) == (1, 1)
+    assert "FutureWarning" not in done.stderr
     shiftproof.train(data, model="small-vit", out=tmp_path / "one", **toys.QUICK | {"epochs": 1})
     images = torch.rand(5, 3, 8, 8)
     two, one = (shiftproof.load(tmp_path / name).member_logits(images) for name in ("two", "one"))

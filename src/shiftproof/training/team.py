@@ -1,5 +1,7 @@
 """The processes that `torchrun` starts for one run. The first leads: it alone writes files."""
 
+import atexit
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,6 +11,7 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.nn.parallel import DistributedDataParallel
 
 from shiftproof.core.errors import InputError
 from shiftproof.core.launch import launched_as
@@ -48,6 +51,15 @@ class Team:
             dist.all_gather_object(values, value)
         return values
 
+    def averaging_gradients(self, module: nn.Module) -> nn.Module:
+        """`module`, with the team's mean gradients. Its buffers stay each process's own."""
+        if self.size == 1:
+            return module
+        known = inspect.signature(DistributedDataParallel).parameters
+        name = "forward_sync_buffers" if "forward_sync_buffers" in known else "broadcast_buffers"
+        own_buffers: dict[str, Any] = {name: False}
+        return DistributedDataParallel(module, find_unused_parameters=True, **own_buffers)
+
     def copy_buffers(self, module: nn.Module) -> None:
         """Give every process the leader's batch-norm statistics."""
         for buffer in module.buffers() if self.size > 1 else ():
@@ -68,11 +80,18 @@ def joined(device: torch.device) -> Iterator[Team]:
         return
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    is_ours = not dist.is_initialized()
-    if is_ours:
+    if not dist.is_initialized():
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+        # Kept for later calls: a second group would read the first one's addresses from torchrun.
+        atexit.register(_leave)
     try:
         yield Team(dist.get_rank(), dist.get_world_size())
-    finally:
-        if is_ours:
-            dist.destroy_process_group()
+    except BaseException:
+        if device.type == "cuda":  # NCCL's leaving waits for the others, who may wait for us.
+            atexit.unregister(_leave)
+        raise
+
+
+def _leave() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()

@@ -54,11 +54,8 @@ class Trainer:
         }
         # Each new momentum would be compiled anew, so the steps that change it stay eager.
         eager_steps = math.ceil(1 / min(self.momenta.values())) if self.momenta else 0
-        self.loss: nn.Module = _Loss(members, seams.objective, hardware, eager_steps)
-        if hardware.team.size > 1:
-            self.loss = DistributedDataParallel(
-                self.loss, broadcast_buffers=False, find_unused_parameters=True
-            )
+        loss = _Loss(members, seams.objective, hardware, eager_steps)
+        self.loss = hardware.team.averaging_gradients(loss)
 
     def start_epoch(self) -> None:
         self.members.train()
@@ -90,12 +87,15 @@ class Trainer:
         return loss
 
     def state(self) -> dict[str, Tensor]:
-        """Draws are keyed by the step, so no generator is part of it."""
+        """Draws are keyed by the step, so no generator is part of it.
+
+        Moments go by their weight's name, which outlasts a change in the optimiser's groups.
+        """
         moments = {
-            f"{index}/{name}": value
-            for index, own in self.optimizer.state_dict()["state"].items()
-            for name, value in own.items()
-            if value is not None
+            f"{name}/{kind}": moment
+            for name, weight in self.members.named_parameters()
+            for kind, moment in self.optimizer.state.get(weight, {}).items()
+            if moment is not None
         }
         scaling = {
             key: torch.tensor(x, dtype=torch.float64) for key, x in self.scaler.state_dict().items()
@@ -106,22 +106,24 @@ class Trainer:
     def restore(self, state: Mapping[str, Tensor]) -> None:
         self.members.load_state_dict(part_of(state, "members"))
         self._restore_optimizer(part_of(state, "optimizer"))
-        scaling = part_of(state, "scaler")
+        scaling, fresh = part_of(state, "scaler"), self.scaler.state_dict()
         self.scaler.load_state_dict(
-            {key: type(x)(scaling[key].item()) for key, x in self.scaler.state_dict().items()}
+            fresh | {key: type(fresh[key])(scaling[key].item()) for key in fresh.keys() & scaling}
         )
         for name, seam in self._stateful().items():
             seam.restore(part_of(state, name), self.members)
 
     def _restore_optimizer(self, saved: Mapping[str, Tensor]) -> None:
-        weights = [weight for group in self.optimizer.param_groups for weight in group["params"]]
+        trained = (weight for group in self.optimizer.param_groups for weight in group["params"])
+        positions = {weight: position for position, weight in enumerate(trained)}
+        weights = dict(self.members.named_parameters())
         moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
-        for key, value in saved.items():
-            index, name = key.split("/")
+        for key, moment in saved.items():
+            name, _, kind = key.rpartition("/")
             # A fused optimiser reads a moment in its weight's memory layout.
-            if value.shape == (weight := weights[int(index)]).shape:
-                value = torch.empty_like(weight).copy_(value)
-            moments[int(index)][name] = value
+            if moment.shape == (weight := weights[name]).shape:
+                moment = torch.empty_like(weight).copy_(moment)
+            moments[positions[weight]][kind] = moment
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
 
     def _stateful(self) -> dict[str, Stateful]:

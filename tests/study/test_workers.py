@@ -3,8 +3,10 @@
 import os
 import signal
 import threading
+import time
 from functools import partial
 
+import dask
 import pytest
 import torch
 import toys
@@ -110,6 +112,17 @@ def test_a_dask_cluster_does_too(data, alone, tmp_path):
             )
 
 
+def test_on_dask_a_job_that_only_waited_is_not_blamed_for_a_death(monkeypatch):
+    monkeypatch.setattr(pools, "do", lambda job: job or time.sleep(0.3) or os._exit(1))
+    where = {"host": "127.0.0.1", "dashboard_address": None}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        LocalCluster(n_workers=1, threads_per_worker=1, **where) as cluster,
+        pools.dask_pool(cluster.scheduler_address) as pool,
+    ):
+        assert dict(pool.finished(["", "harmless"])) == {0: None, 1: "harmless"}
+
+
 def test_a_run_that_kills_every_worker_fails_alone(data, tmp_path, monkeypatch):
     def first_is_deadly(pool, jobs):
         return [(0, None), *((index, pools.do(job)) for index, job in list(enumerate(jobs))[1:])]
@@ -127,6 +140,7 @@ def test_a_run_that_kills_every_worker_fails_alone(data, tmp_path, monkeypatch):
         ({"workers": 0}, "--workers must be a whole number"),
         ({"workers": 2, "scheduler": "here"}, "Drop --workers or --scheduler"),
         ({"scheduler": "nonsense://"}, "no Dask scheduler answers"),
+        ({"scheduler": __file__}, "no Dask scheduler answers"),
         (
             {"workers": 2, "model": partial(lambda lock: toys.tiny_cnn(), threading.Lock())},
             "be sent",

@@ -10,6 +10,7 @@ import cloudpickle
 
 from shiftproof.core.errors import InputError, warn
 from shiftproof.core.text import file_name
+from shiftproof.data.wording import counted
 from shiftproof.study.fitting import fits_of
 from shiftproof.study.folder import RunFolder
 from shiftproof.study.sets import logit_names
@@ -45,7 +46,9 @@ class Crew:
         ]
         shop, failures = self._shop, {}
         with shop.progress.task("Training", len(runs), sum(runs.values())) as advance:
-            shop.progress.note(f"Training {len(runs)} runs on {self._pool.size} workers")
+            size = self._pool.size
+            where = f"on {counted(size, 'worker')}" if size else "once a `dask worker` joins"
+            shop.progress.note(f"Training {counted(len(runs), 'run')} {where}")
             for index, outcome in self._pool.finished(jobs):
                 causes = {
                     (own["method"], own["seed"]): own["cause"] for own in _result(outcome) or ()
@@ -65,7 +68,7 @@ class Crew:
         sets = self._shop.sets
         names = logit_names(sets.images, sets.corruptions)
         names = [name for name in names if not all(run.has_logits(name) for run in runs)]
-        count = min(len(names), 4 * self._pool.size)
+        count = min(len(names), 4 * max(1, self._pool.size))
         jobs = [
             self._job(f"measuring-{index}", partial(_measure, runs=runs, names=names[index::count]))
             for index in range(count)

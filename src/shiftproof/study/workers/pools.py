@@ -4,7 +4,7 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from typing import Any, Protocol
@@ -18,6 +18,8 @@ from shiftproof.study.workers.job import Job, do
 
 _TRIES = 3
 _SECONDS_TO_CONNECT = 30
+# loky would take a worker's data and networks for a leak, and start it again with a warning.
+_NO_LEAK_CHECK = {"LOKY_MAX_MEMORY_LEAK_SIZE": str(2**60)}
 
 
 class Pool(Protocol):
@@ -33,7 +35,7 @@ class _Process:
 
     def __init__(self, device: str, threads: int) -> None:
         self._device, self._threads = device, threads
-        self._is_stopped = False
+        self._is_stopped, self._restarting = False, threading.Lock()
         self._executor = self._start()
 
     def run(self, job: Job) -> Any:
@@ -41,19 +43,21 @@ class _Process:
             try:
                 return self._executor.submit(do, job, self._device).result()
             except loky.BrokenProcessPool:
-                if self._is_stopped:
-                    break
-                self._executor = self._start()
+                with self._restarting:
+                    if self._is_stopped:
+                        break
+                    self._executor = self._start()
         return None
 
     def stop(self) -> None:
-        self._is_stopped = True
+        with self._restarting:
+            self._is_stopped = True
         self._executor.shutdown(kill_workers=True)
 
     def _start(self) -> Any:
         threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(self._threads))
         return loky.ProcessPoolExecutor(
-            1, initializer=_end_with, initargs=(os.getpid(),), env=threads
+            1, initializer=_end_with, initargs=(os.getpid(),), env=threads | _NO_LEAK_CHECK
         )
 
 
@@ -110,12 +114,23 @@ class _DaskPool:
 
     @property
     def size(self) -> int:
-        return max(1, len(self._client.nthreads()))
+        return len(self._client.nthreads())
 
     def finished(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
+        blamed = []
+        for index, outcome in self._together(dict(enumerate(jobs))):
+            if outcome is None:
+                blamed.append(index)
+            else:
+                yield index, outcome
+        # Dask also blames a death on the jobs that only waited at that worker.
+        for index in blamed:
+            yield from self._together({index: jobs[index]}) if len(blamed) > 1 else [(index, None)]
+
+    def _together(self, jobs: Mapping[int, Job]) -> Iterator[tuple[int, Any]]:
         futures = {
             self._client.submit(do, job, pure=False, priority=-index): index
-            for index, job in enumerate(jobs)
+            for index, job in jobs.items()
         }
         for future in self._dask.as_completed(futures, loop=self._client.loop):
             try:
@@ -131,7 +146,7 @@ def dask_pool(address: str) -> Iterator[Pool]:
     where = {"scheduler_file" if os.path.isfile(address) else "address": address}  # noqa: PTH113
     try:
         client = dask.Client(**where, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, TypeError) as error:  # The last, for a file with no address.
         raise InputError(
             f"--scheduler {address}: no Dask scheduler answers there ({error}). Start one with "
             "`dask scheduler`, and give the address that it prints."

@@ -1,13 +1,13 @@
 """A study's pictures as data URIs."""
 
 import base64
-import io
 from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image
 
-_LONGEST_SIDE = 128
+from shiftproof.core.pictures import THUMBNAIL, encoded
+
 _LARGEST_PNG_BYTES = 6000
 _CRISP_SIDE = 64
 
@@ -34,12 +34,10 @@ def embed(folder: Path, relative: str | None) -> Picture | None:
     # RuntimeError is a loop of links; SyntaxError is Pillow's word for a broken PNG.
     except (OSError, ValueError, RuntimeError, SyntaxError, Image.DecompressionBombError):
         return None
-    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    image.thumbnail(THUMBNAIL)
 
-    kind, content = "png", io.BytesIO()
-    image.save(content, kind)
-    if content.tell() > _LARGEST_PNG_BYTES:  # A hundred of these would weigh megabytes.
-        kind, content = "jpeg", io.BytesIO()
-        image.save(content, kind, quality=80, subsampling=0, optimize=True)
-    uri = f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
+    kind, content = "png", encoded(image)
+    if len(content) > _LARGEST_PNG_BYTES:  # A hundred of these would weigh megabytes.
+        kind, content = "jpeg", encoded(image, "jpeg", quality=80, subsampling=0, optimize=True)
+    uri = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
     return Picture(uri, crisp=max(image.size) <= _CRISP_SIDE)

@@ -1,6 +1,5 @@
 """Write corrupted copies of a set of images."""
 
-import io
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -14,6 +13,7 @@ from torchvision.transforms.v2.functional import to_pil_image
 
 from shiftproof.core import files
 from shiftproof.core.errors import InputError, collected_warnings
+from shiftproof.core.pictures import encoded
 from shiftproof.corruptions import corrupt
 from shiftproof.corruptions.apply import BLOCK_IMAGES
 from shiftproof.corruptions.catalogue import MAIN, QUICK_SEVERITIES
@@ -59,10 +59,9 @@ def corrupt_folder(
             for name, severity in cells:
                 copies = corrupt(batch, name, severity, seed, start=start)
                 for target, image in zip(targets[start : start + len(batch)], copies, strict=True):
-                    content = io.BytesIO()
-                    to_pil_image(image).save(content, "PNG", compress_level=1)
+                    content = encoded(to_pil_image(image), compress_level=1)
                     path = folder / name / str(severity) / target
-                    files.write_bytes(path, content.getvalue(), durable=False)
+                    files.write_bytes(path, content, durable=False)
             advance(len(batch))
     return folder
 

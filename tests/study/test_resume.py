@@ -5,6 +5,8 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import make_dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -119,6 +121,48 @@ def test_a_stopped_model_is_not_taken_for_another(data, tmp_path, stop_after_che
         assert toys.snapshot(tmp_path) == before
         shiftproof.train(data, out=tmp_path, **OPTIONS)
     assert toys.snapshot(tmp_path) == before
+
+
+def test_the_stored_names_stay(data, tmp_path, stop_after_checkpoints):
+    """They come from names in the code, and a later release must read them."""
+    stop_after_checkpoints[0].append(3)
+    options = OPTIONS | {"method": "ema+groupdro:eta=0.5", "precision": "float16"}
+    with pytest.raises(KeyboardInterrupt):
+        shiftproof.train(data, out=tmp_path, **options)
+    stored = load_file(
+        tmp_path / "checkpoints/groupdro_eta=0.5+ema-seed-0-variant-0/fit.safetensors"
+    )
+    assert stored.keys() >= {
+        *("log/steps", "log/seconds", "log/all_seconds", "log/is_finished", "log/loss_sum"),
+        *("members/0.0.weight", "optimizer/0.0.weight/momentum_buffer", "scaler/scale"),
+        *("objective/0.log_weights", "observer-0/0", "observer-1/history"),
+    }
+    settings = json.loads((tmp_path / "training.json").read_text())["request"]["settings"]
+    assert settings.keys() >= {
+        *("method", "seed", "model", "pretrained", "channels", "height", "width", "device"),
+        *("precision", "folds", "optimizer", "epochs", "batch_size", "lr", "weight_decay"),
+        *("shift", "flip", "schedule", "nesterov", "keeps_statistics", "alternates"),
+        *("the lr of frozen heads", "max_error", "coverage", "set_coverage", "anomaly_score"),
+    }
+
+
+def test_a_later_release_may_add_a_setting_but_not_change_one(data, tmp_path, monkeypatch):
+    options = OPTIONS | {"methods": "ema", "seeds": 1, "corruptions": "none"}
+    study = partial(shiftproof.compare, data, out=tmp_path / "study", **options)
+    model = partial(shiftproof.train, data, out=tmp_path / "model", method="ema", **OPTIONS)
+    runs, folder, first = study()["runs"], model(), METHODS["ema"]
+
+    def release(*setting):
+        later = make_dataclass("EMA", [setting], bases=(first,), frozen=True, kw_only=True)
+        monkeypatch.setitem(METHODS, "ema", later)
+
+    release("warm_up", int, 0)
+    assert (study()["runs"], model()) == (runs, folder)
+    release("decay", float, 0.5)
+    with pytest.raises(InputError, match="ema had other defaults"):
+        study()
+    with pytest.raises(InputError, match=r"ema:decay is 0\.999 there, and 0\.5 here"):
+        model()
 
 
 def test_a_checkpoint_that_cannot_be_used_is_named(data, tmp_path, stop_after_checkpoints):

@@ -6,13 +6,13 @@ from typing import Any
 
 from shiftproof.core.errors import InputError
 from shiftproof.data.sources import Data
-from shiftproof.evaluation.thresholds import Target
 from shiftproof.methods.spec import parse_specs
 from shiftproof.models.architectures import Builder
 from shiftproof.models.start import Model
 from shiftproof.study.comparison import Comparison
+from shiftproof.study.keywords import set_options, training_options
 from shiftproof.study.progress import Progress
-from shiftproof.study.settings import SetOptions, StrPath, TrainingOptions, check_whole
+from shiftproof.study.settings import StrPath, check_whole
 from shiftproof.study.verdict import Criteria
 
 
@@ -79,50 +79,14 @@ def compare(
     check_whole("folds", folds, 2)
     if seeds and folds:
         raise InputError("--folds take the place of --seeds. Give one of the two.")
-    criteria = Criteria(goal, max_clean_loss, max_cost)
-    training = TrainingOptions(
-        model=model,
-        pretrained=pretrained,
-        prompt=prompt,
-        build=build,
-        size=size,
-        epochs=epochs,
-        batch_size=batch_size,
-        lr=lr,
-        weight_decay=weight_decay,
-        flip=flip,
-        limit=limit,
-        hold_out=hold_out or (),
-        skip_bad=skip_bad,
-        alter=alter,
-        device=device,
-        precision=precision,
-        compile=compile,
-        target=Target(
-            max_error=max_error,
-            coverage=coverage,
-            set_coverage=set_coverage,
-            anomaly_score=anomaly_score,
-        ),
-    )
-    set_options = SetOptions(
-        test=test,
-        shift=shift or {},
-        unlabelled=unlabelled or {},
-        anomaly=anomaly or {},
-        restrict=restrict or (),
-        corruptions=corruptions,
-        corrupted_images=corrupted_images,
-        adapt=adapt,
-    )
     comparison = Comparison(
         data=data,
         specs=specs,
         seeds=seeds,
         folds=folds,
-        training=training,
-        sets=set_options,
-        criteria=criteria,
+        training=training_options(locals()),
+        sets=set_options(locals()),
+        criteria=Criteria(goal, max_clean_loss, max_cost),
         data_root=data_root,
         controls=controls,
         sharpness=sharpness,

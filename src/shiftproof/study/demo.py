@@ -7,7 +7,7 @@ from shiftproof.study.compare import compare
 from shiftproof.study.settings import StrPath
 
 
-def demo(out: StrPath = "shiftproof-demo", *, progress: bool = True) -> dict[str, Any]:
+def demo(*, out: StrPath = "shiftproof-demo", progress: bool = True) -> dict[str, Any]:
     """Compare the default methods on nine kinds of clothing, with bags as anomalies.
 
     Returns:

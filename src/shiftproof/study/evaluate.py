@@ -1,15 +1,11 @@
 """Measure one model."""
 
-import hashlib
-import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from shiftproof.core import files
 from shiftproof.core.errors import InputError, collected_warnings, warn
 from shiftproof.core.text import duration
 from shiftproof.data.alterations import parse_alteration
@@ -22,6 +18,7 @@ from shiftproof.models.architectures import Builder
 from shiftproof.study import command, manifest, results
 from shiftproof.study.facts import Facts
 from shiftproof.study.folder import StudyFolder
+from shiftproof.study.keywords import set_options
 from shiftproof.study.measuring import measure, model_facts
 from shiftproof.study.opening import Opened, open_model
 from shiftproof.study.progress import Progress
@@ -79,16 +76,7 @@ def evaluate(
     Raises:
         InputError: If an input cannot be used.
     """
-    options = SetOptions(
-        test=test,
-        shift=shift or {},
-        unlabelled=unlabelled or {},
-        anomaly=anomaly or {},
-        restrict=restrict or (),
-        corruptions=corruptions,
-        corrupted_images=corrupted_images,
-        adapt=adapt,
-    )
+    options = set_options(locals())
     _check_enough(options)
     alteration, facts = parse_alteration(alter), Facts(classes, size, mean, std)
     if train is not None and not sharpness:
@@ -141,7 +129,7 @@ def evaluate(
         classes=names,
         setup=_describe(opened, where.type) | {"alteration": alter},
         settings={},
-        inputs={"model": _fingerprint(opened)},
+        inputs={"model": opened.fingerprint()},
         sets=sets,
         methods=[{"method": method, "summary": described.get("summary", "")}],
         criteria=Criteria(),
@@ -199,16 +187,3 @@ def _describe(opened: Opened, device: str) -> dict[str, Any]:
         "recipe": opened.provenance.get("recipe"),
         "splits": None,
     }
-
-
-def _fingerprint(opened: Opened) -> str:
-    model = opened.model
-    digest = hashlib.sha256(files.tensor_bytes(model.state_dict(), saved.FORMAT))
-    facts = [
-        model.classes,
-        model.temperature,
-        asdict(model.preprocessing),
-        asdict(model.thresholds),
-    ]
-    digest.update(json.dumps(facts).encode())
-    return digest.hexdigest()

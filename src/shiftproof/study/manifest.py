@@ -10,6 +10,8 @@ from typing import Any, Literal
 
 from shiftproof.core import files
 from shiftproof.core.errors import InputError
+from shiftproof.core.version import __version__
+from shiftproof.methods.catalogue import METHODS
 from shiftproof.methods.controls import control_for
 from shiftproof.methods.spec import Spec
 from shiftproof.models.saved import versions
@@ -82,6 +84,8 @@ def continued(folder: StudyFolder, new: Manifest) -> Manifest:
             if entry["method"] in asked or folder.finished_runs(entry["method"])
         }
         if differences := differences_between(old, new) or _method_differences(kept, asked):
+            if (release := old["versions"]["shiftproof"]) != __version__:
+                differences.append(f"it has the defaults of shiftproof {release}")
             raise InputError(
                 f"{folder.path}: holds a study with other settings or data: "
                 f"{'; '.join(differences)}. Choose another --out, or repeat its settings to "
@@ -114,12 +118,20 @@ def _method_differences(kept: Mapping[str, Any], asked: Mapping[str, Any]) -> li
     """One text must mean one method, or its runs would be pooled or split wrongly."""
     differences = []
     for (old_text, old), (text, new) in itertools.product(kept.items(), asked.items()):
-        same_method = old.get("settings") == new.get("settings")
+        same_method = _with_later_settings(old) == _with_later_settings(new)
         if old_text == text and not same_method:
             differences.append(f"{text} had other defaults when it ran there")
         elif old_text != text and same_method:
             differences.append(f"{text} is called {old_text} there")
     return differences
+
+
+def _with_later_settings(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """A setting that a later release gives a method does by default what was done without it."""
+    return {
+        name: asdict(METHODS[name]()) | own if name in METHODS else own
+        for name, own in entry.get("settings", {}).items()
+    }
 
 
 def differences_between(old: Manifest, new: Manifest) -> list[str]:

@@ -1,6 +1,8 @@
 """Open any classifier: one of ours, timm's, Hugging Face's, an ONNX file or an `nn.Module`."""
 
 import copy
+import hashlib
+import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -38,6 +40,19 @@ class Opened:
     builder: Builder | None = None
     folder: Path | None = None
     warning: str | None = None
+
+    def fingerprint(self) -> str:
+        """Of plain bytes and numbers alone, so that every release computes the same."""
+        model, digest = self.model, hashlib.sha256()
+        if self.folder:
+            for name in (saved.WEIGHTS, saved.DESCRIPTION):
+                digest.update((self.folder / name).read_bytes())
+            return digest.hexdigest()
+        for tensor in model.members.state_dict().values():
+            digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+        mean, std = model.preprocessing.mean, model.preprocessing.std
+        digest.update(json.dumps([model.classes, model.input_shape, mean, std]).encode())
+        return digest.hexdigest()
 
 
 def open_model(

@@ -7,23 +7,17 @@ from pathlib import Path
 from shiftproof.core.errors import InputError, collected_warnings
 from shiftproof.core.text import duration
 from shiftproof.data.sources import Data, open_data
-from shiftproof.evaluation.thresholds import Target
 from shiftproof.methods.catalogue import BASELINE
 from shiftproof.methods.spec import Spec, parse_specs
 from shiftproof.models.architectures import Builder
 from shiftproof.models.start import Model
 from shiftproof.report.wording import promises
+from shiftproof.study.keywords import training_options
 from shiftproof.study.manifest import Manifest, differences_between
 from shiftproof.study.model_folder import ModelFolder
 from shiftproof.study.progress import Progress
 from shiftproof.study.runs import RunError, train_run
-from shiftproof.study.settings import (
-    StrPath,
-    TrainingOptions,
-    check_outside,
-    check_whole,
-    optional_path,
-)
+from shiftproof.study.settings import StrPath, check_outside, check_whole, optional_path
 from shiftproof.study.setup import Setup, prepare
 from shiftproof.study.trial import try_out
 from shiftproof.training.hardware import own_device
@@ -80,31 +74,7 @@ def train(
             f"train takes one method, got {method!r}. Join methods with +, or use compare."
         )
     check_whole("seed", seed, 0)
-    options = TrainingOptions(
-        model=model,
-        pretrained=pretrained,
-        prompt=prompt,
-        build=build,
-        size=size,
-        epochs=epochs,
-        batch_size=batch_size,
-        lr=lr,
-        weight_decay=weight_decay,
-        flip=flip,
-        limit=limit,
-        hold_out=hold_out or (),
-        skip_bad=skip_bad,
-        alter=alter,
-        device=device,
-        precision=precision,
-        compile=compile,
-        target=Target(
-            max_error=max_error,
-            coverage=coverage,
-            set_coverage=set_coverage,
-            anomaly_score=anomaly_score,
-        ),
-    )
+    options = training_options(locals())
     check_outside(Path(out), [data])
     where = own_device(device)
     with joined(where) as team, collected_warnings():
@@ -148,7 +118,9 @@ def _train(
 
 def _request(setup: Setup, spec: Spec, seed: int) -> Manifest:
     """What must be the same for a stopped run to go on."""
-    settings = {"method": spec.plain_text, "seed": seed} | setup.settings()
+    # Every setting, since the text leaves out the defaults, which another release may change.
+    own = {f"{name}:{key}": x for name, each in spec.settings.items() for key, x in each.items()}
+    settings = {"method": spec.plain_text, "seed": seed} | setup.settings() | own
     return {"kind": "model", "settings": settings, "inputs": setup.fingerprints(), "sets": {}}
 
 

@@ -7,6 +7,7 @@ import pytest
 import toys
 
 from shiftproof.cli.app import main
+from shiftproof.cli.config import read_config
 
 QUICK = "--epochs 1 --device cpu --precision float32"
 
@@ -85,6 +86,13 @@ def test_a_config_file_fills_in_what_is_not_typed(cli, tmp_path):
     recipe = found["setup"]["recipe"]
     assert (recipe["epochs"], recipe["batch_size"], recipe["flip"]) == (1, 8, False)
     assert list(found["runs"][0]["sets"]) == ["test", "shift/night"]
+
+
+def test_a_schedulers_file_lies_beside_the_config_file(tmp_path):
+    (tmp_path / "dask.json").touch()
+    for typed, meant in (("dask.json", str(tmp_path / "dask.json")), ("head:8786", "head:8786")):
+        (tmp_path / "a.toml").write_text(f'scheduler = "{typed}"')
+        assert read_config(tmp_path / "a.toml", ["scheduler"]) == {"scheduler": meant}
 
 
 @pytest.mark.parametrize(

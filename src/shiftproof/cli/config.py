@@ -83,6 +83,8 @@ def _resolve(key: str, value: Any, folder: Path) -> Any:
         return _locate(value, folder)
     if key == "corruptions" and value not in ("none", "quick", "all", "bar"):
         return str(folder / Path(value).expanduser())
+    if key == "scheduler" and (folder / value).is_file():
+        return str(folder / value)
     if key == "model":
         name, equals, file = value.rpartition("=")
         for start, rest in (("", value), (name + equals, file), ("hf:", value.removeprefix("hf:"))):

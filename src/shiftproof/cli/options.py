@@ -5,8 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-from shiftproof.core.errors import InputError
-
 
 def _option(panel: str, metavar: str | None, text: str, *names: str) -> Any:
     return typer.Option(
@@ -18,6 +16,8 @@ _MAIN, _TRAINING, _SETS, _VERDICT = "Options", "Training", "Sets to measure on",
 _ABSTAINING, _FOREIGN = "When to abstain", "For a model that was trained elsewhere"
 
 SavedModel = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model's folder.")]
+SavedModels = Annotated[list[Path], typer.Argument(metavar="MODEL…", help="Two or more models.")]
+Study = Annotated[Path, typer.Argument(metavar="DIR", help="A study's folder.")]
 ShippedModel = Annotated[
     Path, typer.Argument(metavar="MODEL", help="A saved model's folder, or its ONNX export.")
 ]
@@ -56,7 +56,7 @@ HoldOut = Annotated[
     list[str] | None, _option(_TRAINING, "GROUP", "Make this group a shifted set. Repeats.")
 ]
 Workers = Annotated[
-    int | None, _option(_MAIN, "N", "Runs at a time, each on a device of its own. Default: 1.")
+    int | None, _option(_MAIN, "N", "Runs at a time. They take the GPUs in turn. Default: 1.")
 ]
 Scheduler = Annotated[
     str | None, _option(_MAIN, "ADDRESS", "A Dask scheduler, or its file, to send the runs to.")
@@ -219,18 +219,3 @@ MaxCost = Annotated[
 Controls = Annotated[
     bool | None, _option(_VERDICT, None, "Add the plain way to spend what each dear method spends.")
 ]
-
-
-def named_sets(option: str, typed: list[str]) -> dict[str, str]:
-    """`NAME=DATA` words as a mapping."""
-    sets: dict[str, str] = {}
-    for word in typed:
-        name, _, data = word.partition("=")
-        if not name or not data:
-            raise InputError(
-                f"--{option} {word}: write NAME=DATA, as in --{option} night=data/night."
-            )
-        if name in sets:
-            raise InputError(f"--{option}: two sets are named {name!r}. Give each its own name.")
-        sets[name] = data
-    return sets

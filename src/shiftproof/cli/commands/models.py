@@ -1,0 +1,106 @@
+"""The commands that make or use one model."""
+
+import shiftproof
+from shiftproof.cli import options as o
+from shiftproof.cli import tables
+from shiftproof.cli.keywords import keywords
+from shiftproof.core.launch import launched_as
+
+
+def train(
+    data: o.Data,
+    out: o.ModelOut,
+    method: o.Method = None,
+    seed: o.Seed = None,
+    model: o.Model = None,
+    pretrained: o.Pretrained = None,
+    prompt: o.Prompt = None,
+    size: o.Size = None,
+    epochs: o.Epochs = None,
+    batch_size: o.BatchSize = None,
+    lr: o.LearningRate = None,
+    weight_decay: o.WeightDecay = None,
+    flip: o.Flip = None,
+    limit: o.Limit = None,
+    hold_out: o.HoldOut = None,
+    skip_bad: o.SkipBad = None,
+    alter: o.Alter = None,
+    precision: o.Precision = None,
+    compile: o.Compile = None,
+    max_error: o.MaxError = None,
+    coverage: o.Coverage = None,
+    set_coverage: o.SetCoverage = None,
+    anomaly_score: o.AnomalyScore = None,
+    data_root: o.DataRoot = None,
+    device: o.Device = None,
+    config: o.Config = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Train, calibrate and save one model."""
+    folder = shiftproof.train(**keywords(locals()))
+    if not launched_as().rank:
+        tables.say(f"Model: {folder}")
+
+
+def predict(
+    model: o.ShippedModel,
+    images: o.Paths,
+    out: o.TableOut = None,
+    device: o.Device = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Classify images, or abstain and say why. Writes CSV."""
+    from shiftproof.study.progress import Progress  # These need PyTorch, which --help does not.
+    from shiftproof.study.shipping.prediction_table import write_predictions
+
+    rows = shiftproof.iter_predictions(model, images, device=device)
+    write_predictions(rows, out, Progress(visible=not quiet))
+
+
+def export(model: o.SavedModel, out: o.FileOut) -> None:
+    """Write a model as one ONNX or torch.export file, and check it against PyTorch."""
+    tables.say(f"Exported: {shiftproof.export(model, out=out)}")
+
+
+def calibrate(
+    model: o.AnyModel,
+    data: o.HeldOutData,
+    out: o.ModelOut,
+    max_error: o.MaxError = None,
+    coverage: o.Coverage = None,
+    set_coverage: o.SetCoverage = None,
+    anomaly_score: o.AnomalyScore = None,
+    classes: o.Classes = None,
+    size: o.ModelSize = None,
+    mean: o.Mean = None,
+    std: o.Std = None,
+    data_root: o.DataRoot = None,
+    device: o.Device = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Set a model's thresholds for another target, or on other images. Trains nothing."""
+    tables.say(f"Model: {shiftproof.calibrate(**keywords(locals()))}")
+
+
+def adapt(
+    model: o.SavedModel,
+    images: o.Paths,
+    out: o.ModelOut,
+    device: o.Device = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Estimate a model's batch-norm statistics again, on unlabelled images from the field."""
+    tables.say(f"Model: {shiftproof.adapt(**keywords(locals()))}")
+
+
+def merge(
+    models: o.SavedModels,
+    out: o.ModelOut,
+    alpha: o.Alpha = None,
+    calibrate: o.Calibrate = None,
+    data_root: o.DataRoot = None,
+    device: o.Device = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Average the weights of saved models that were fine-tuned from one network."""
+    tables.say(f"Model: {shiftproof.merge(**keywords(locals()))}")

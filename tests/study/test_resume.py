@@ -212,7 +212,7 @@ def test_a_full_disk_gets_a_message_and_loses_no_finished_epoch(data, tmp_path, 
 def test_a_study_that_is_killed_twenty_times_ends_as_an_unbroken_one(tmp_path):
     script = Path(__file__).with_name("killed_study.py")
     environment = os.environ | {
-        "PYTHONPATH": str(Path(toys.__file__).parent),
+        "PYTHONPATH": os.pathsep.join(sys.path),
         "OMP_NUM_THREADS": "1",
     }
     done = subprocess.run(

@@ -23,7 +23,7 @@ def torchrun(*words):
         port = free.getsockname()[1]
     launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
     environment = os.environ | {
-        "PYTHONPATH": str(Path(toys.__file__).parent),
+        "PYTHONPATH": os.pathsep.join(sys.path),
         "OMP_NUM_THREADS": "1",
     }
     command = [sys.executable, "-m", "torch.distributed.run", *launch, *map(str, words)]

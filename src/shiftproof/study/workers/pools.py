@@ -146,9 +146,10 @@ def dask_pool(address: str) -> Iterator[Pool]:
     where = {"scheduler_file" if os.path.isfile(address) else "address": address}  # noqa: PTH113
     try:
         client = dask.Client(**where, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
-    except (OSError, ValueError, TypeError) as error:  # The last, for a file with no address.
+    except (OSError, ValueError, AssertionError) as error:
+        cause = str(error) or "the file holds no address"
         raise InputError(
-            f"--scheduler {address}: no Dask scheduler answers there ({error}). Start one with "
+            f"--scheduler {address}: no Dask scheduler answers there ({cause}). Start one with "
             "`dask scheduler`, and give the address that it prints."
         ) from error
     with client:

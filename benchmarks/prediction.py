@@ -22,12 +22,12 @@ from shiftproof.models.foreign import OnnxNetwork
 
 def speed(options: Options) -> Iterator[Row]:
     """With the anomaly score and the abstention, on both sides."""
-    for name, side in (("small-cnn", 32), ("resnet18", 224)):
+    for name, side in (("quick-cnn", 32), ("resnet18", 224)):
         folder = _model(options, name, side)
         file = shiftproof.export(folder, out=folder.with_suffix(".onnx"))
         eager, exported = shiftproof.load(folder), Exported(OnnxNetwork.read(file), file)
         for count in (batch_size(eager), 1):
-            images = torch.rand(count, *eager.input_shape)
+            images = torch.randint(256, (count, *eager.input_shape), dtype=torch.uint8)
             sides = [timer(partial(_a_while, model, images)) for model in (eager, exported)]
             found = ratio(*sides, options.seconds / 2)
             what = f"Prediction in ONNX Runtime: `{name}`, {side} px, batch {count}"

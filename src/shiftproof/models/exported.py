@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from shiftproof.core import files
@@ -33,4 +35,7 @@ class Exported(Classifier):
         self._run = network.all_outputs
 
     def assess(self, images: Tensor) -> Assessment:
-        return Assessment(*self._run(self.network_inputs(images)))
+        if images.dtype != torch.uint8 or images.shape[1:] != self.input_shape:
+            return Assessment(*self._run(self.network_inputs(images)))
+        # Not with PyTorch, whose threads would still be spinning when the runtime's start.
+        return Assessment(*self._run(torch.from_numpy(images.numpy() / np.float32(255))))

@@ -29,6 +29,8 @@ class OnnxNetwork(nn.Module):
         runtime = import_extra("onnxruntime", "onnx", "An ONNX model")
         options = runtime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
+        # Its idle threads would otherwise spin while the next images are decoded.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         try:
             content, on_cpu = file.numpy().tobytes(), ["CPUExecutionProvider"]
             self._session = runtime.InferenceSession(content, options, on_cpu)

@@ -39,7 +39,7 @@ def test_each_family_widens_trains_and_folds(name, size):
     model = anchored(network, shape, pretrained=True)
     torch.testing.assert_close(model(inputs), network(inputs), atol=1e-4, rtol=0)
 
-    layer = model.network.get_submodule(model.layer_name)
+    layer = model.network.get_submodule(model._layer_name)
     model.train()(inputs)[:, 0].square().sum().backward()
     on_reference, on_residual = layer.weight.grad.chunk(2, dim=1)
     assert not torch.allclose(on_reference, on_residual, atol=0)
@@ -107,7 +107,7 @@ def test_transduction_equals_a_search_over_all_residuals():
     def distance(x, k, i, j):
         return ((x - r[k]) - (r[i] - r[j])).norm().item()
 
-    for x, chosen in zip(inputs, model.nearest_reference(inputs).tolist(), strict=True):
+    for x, chosen in zip(inputs, model._nearest_reference(inputs).tolist(), strict=True):
         best = min(distance(x, *triple) for triple in triples)
         found = min(distance(x, *triple) for triple in triples if triple[0] == chosen)
         assert found == pytest.approx(best, abs=1e-4)

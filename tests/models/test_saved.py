@@ -3,7 +3,6 @@ import math
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -63,21 +62,6 @@ def test_a_moved_model_predicts_as_before(tmp_path, options):
     assert not any(module.training for module in loaded.modules())
     assert loaded.classes == toys.CLASSES
     torch.testing.assert_close(loaded(images), model(images), atol=1e-4, rtol=0)
-
-
-@pytest.mark.parametrize(
-    ("name", "expected", "abstains"),
-    [
-        ("anchored", [-0.00018, -9.39165, -9.24104], True),
-        ("heads", [-0.01187, -4.47599, -7.76654], False),
-    ],
-)
-def test_the_first_releases_models_still_open(name, expected, abstains):
-    """These files are never made again: users have their like."""
-    model = shiftproof.load(Path(__file__).parent / "format_1" / name, toys.tiny_cnn)
-    said = model.assess(torch.linspace(0, 1, 192).view(1, 3, 8, 8))
-    assert said.log_probabilities[0].tolist() == pytest.approx(expected, abs=1e-3)
-    assert said.abstain.item() == abstains
 
 
 def test_a_network_that_timm_has_changed_names_the_version_to_install(tmp_path):

@@ -77,4 +77,4 @@ class Anchored(AnchoredNetwork):
         references = send(self._reference_set[picks], inputs.device)
         chance = self._mask if masked is None else float(masked)
         hidden = draw_masked(count, chance, self._per, self._generator).contiguous()
-        return self.network(pair(inputs, references, send(hidden, inputs.device), axis=self.axis))
+        return self.network(pair(inputs, references, send(hidden, inputs.device), axis=self._axis))

@@ -55,14 +55,14 @@ class AnchoredNetwork(nn.Module):
     ) -> None:
         """Wrap a widened copy of `network`: fresh with a generator, else with its function kept."""
         super().__init__()
-        self.layer_name, self.axis = first_layer.find_first_layer(network, references[:1])
+        self._layer_name, self._axis = first_layer.find_first_layer(network, references[:1])
         self.prediction = prediction
         self.register_buffer("references", references)
         self._check_can_anchor(network)
         self.network = self._widened(network, generator)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if inputs.shape[self.axis] == 2 * self.references.shape[self.axis]:
+        if inputs.shape[self._axis] == 2 * self.references.shape[self._axis]:
             return self.network(inputs)
         if inputs.shape[1:] != self.references.shape[1:]:
             raise InputError(
@@ -72,7 +72,7 @@ class AnchoredNetwork(nn.Module):
         if self.prediction.predict == "one":
             return self._predict_with(self.references[:1], inputs)
         if self.prediction.predict == "nearest":
-            return self._predict_with(self.references[self.nearest_reference(inputs)], inputs)
+            return self._predict_with(self.references[self._nearest_reference(inputs)], inputs)
         outputs = self.outputs_by_reference(inputs)
         if self.prediction.rescale:
             return outputs.mean(dim=0) / (1 + _spread(outputs).exp()).unsqueeze(1)
@@ -89,7 +89,7 @@ class AnchoredNetwork(nn.Module):
             raise InputError("The uncertainty needs two references or more; this model has one.")
         return _spread(self.outputs_by_reference(inputs))
 
-    def nearest_reference(self, inputs: Tensor) -> Tensor:
+    def _nearest_reference(self, inputs: Tensor) -> Tensor:
         """(N,): the k for which x − r_k lies nearest to a training residual r_i − r_j.
 
         Transduction, after Netanyahu et al. 2023. The references are training inputs, so their
@@ -118,25 +118,25 @@ class AnchoredNetwork(nn.Module):
         keeps its wide layer.
         """
         reference = self.references[:1]
-        pair_of_zero = torch.cat([reference, -reference], dim=self.axis)
-        folded = first_layer.fold(self.network, self.layer_name, pair_of_zero)
+        pair_of_zero = torch.cat([reference, -reference], dim=self._axis)
+        folded = first_layer.fold(self.network, self._layer_name, pair_of_zero)
         if folded is None:
             folded = copy.deepcopy(self)
             folded.prediction = Prediction(predict="one")
         return folded.eval()
 
     def _predict_with(self, references: Tensor, inputs: Tensor) -> Tensor:
-        return self.network(pair(inputs, references, axis=self.axis))
+        return self.network(pair(inputs, references, axis=self._axis))
 
     def _widened(self, network: nn.Module, generator: torch.Generator | None) -> nn.Module:
         wide = copy.deepcopy(network)
-        first_layer.widen(wide.get_submodule(self.layer_name), generator)
+        first_layer.widen(wide.get_submodule(self._layer_name), generator)
         return wide
 
     def _trace(self, network: nn.Module, inputs: Tensor) -> list[Any]:
         """The first layer's outputs and the network's, which alone may hardly vary when new."""
         outputs: list[Any] = []
-        layer = network.get_submodule(self.layer_name)
+        layer = network.get_submodule(self._layer_name)
         with layer.register_forward_hook(lambda _, __, output: outputs.append(output.clone())):
             outputs.append(first_layer.run_once(network, inputs))
         return outputs
@@ -147,14 +147,14 @@ class AnchoredNetwork(nn.Module):
         far = 3 * torch.randn(inputs.shape, generator=torch.Generator()).to(inputs)
         expected = self._trace(network, inputs)
         try:
-            found = self._trace(self._widened(network, None), pair(inputs, far, axis=self.axis))
+            found = self._trace(self._widened(network, None), pair(inputs, far, axis=self._axis))
             kept = _agree(found, expected)
         except (RuntimeError, AssertionError, ValueError, KeyError):
             kept = False
         if not kept:
             raise InputError(
                 f"{type(network).__name__} cannot be anchored: its input must go straight into "
-                f"one ungrouped convolution or linear layer ({self.layer_name!r}) and nowhere "
+                f"one ungrouped convolution or linear layer ({self._layer_name!r}) and nowhere "
                 "else. Move other uses of the input out of the network, or choose another."
             )
 

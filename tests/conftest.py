@@ -2,6 +2,8 @@ import pytest
 import torch
 from hypothesis import settings
 
+from shiftproof.report import page
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -16,3 +18,11 @@ def _own_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="module")
+def _short_reports():
+    """For tests of many tiny studies, whose charts would take longer than their training."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(page, "SECTIONS", page.SECTIONS[:1])
+        yield

@@ -120,11 +120,12 @@ def test_no_image_is_reported_by_a_model_that_adapted_on_its_unit(monkeypatch):
     seen = []
 
     def logits(model, pixels):
+        pixels = pixels[:]
         assert not {n // 4 for n in pixels.flatten().tolist()} & {n // 4 for n in seen[-1]}
         return pixels.view(1, -1, 1).float().expand(-1, -1, 3)
 
     monkeypatch.setattr(
-        adaptation, "adapt_statistics", lambda _, x: seen.append(x.flatten().tolist())
+        adaptation, "adapt_statistics", lambda _, x: seen.append(x[:].flatten().tolist())
     )
     monkeypatch.setattr(adaptation, "compute_logits", logits)
     assert adaptation.adapted_logits(normalising_model(), images)[0, :, 0].tolist() == list(

@@ -15,6 +15,7 @@ from pathlib import Path
 import toys
 
 import shiftproof
+from shiftproof.report import page
 from shiftproof.training import loop
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, *[signal.SIGKILL] * 20)
@@ -49,6 +50,8 @@ def study_until_killed(kind, files, delay):
 
 def main():
     warnings.simplefilter("ignore")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    page.SECTIONS = page.SECTIONS[:1]
     toys.write_grouped("train.npz")
     toys.write_folders(Path("night"), 9, seed=1)
     loop.SECONDS_BETWEEN_CHECKPOINTS = 0

@@ -29,7 +29,10 @@ EXPERIMENTS = {
     for scale, experiment in (("small", claim.small), ("paper", claim.paper))
     if isinstance(experiment, Studies)
 }
-pytestmark = pytest.mark.filterwarnings("ignore::shiftproof.InputWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::shiftproof.InputWarning"),
+    pytest.mark.usefixtures("_short_reports"),
+]
 
 
 def save(path, image):

@@ -23,7 +23,10 @@ from shiftproof.training import loop
 from shiftproof.training.checkpoints import Checkpoint
 from shiftproof.training.trainer import Trainer
 
-pytestmark = pytest.mark.filterwarnings("ignore::shiftproof.InputWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::shiftproof.InputWarning"),
+    pytest.mark.usefixtures("_short_reports"),
+]
 OPTIONS = toys.QUICK | {"model": toys.dropout_cnn, "batch_size": 32}
 CASES = {
     "forde:members=2+sam+useful+anchor+augmix+trivialaugment+mixup+cutmix+smooth+ema": {},

@@ -17,7 +17,10 @@ import shiftproof
 from shiftproof import InputError
 from shiftproof.study.workers import pools
 
-pytestmark = pytest.mark.filterwarnings("ignore::shiftproof.InputWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::shiftproof.InputWarning"),
+    pytest.mark.usefixtures("_short_reports"),
+]
 
 
 @pytest.fixture(scope="module", autouse=True)

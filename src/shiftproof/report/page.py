@@ -5,6 +5,7 @@ A section is a view in `sections/`, a template of the same name, and a line in `
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +86,7 @@ class _KeysFirst(jinja2.Environment):
         return super().getattr(obj, attribute)
 
 
+@cache
 def _environment() -> jinja2.Environment:
     environment = _KeysFirst(
         loader=jinja2.PackageLoader("shiftproof.report"),

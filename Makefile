@@ -2,17 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test benchmarks
+.PHONY: demo test docs benchmarks
 
 demo: $(VENV)/.installed
 	$(BIN)/shiftproof demo
 
-test: $(VENV)/.installed
+test: docs
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+
+docs: $(VENV)/.installed
+	$(BIN)/mkdocs build
 
 benchmarks: $(VENV)/.installed
 	$(BIN)/python -m benchmarks

@@ -1,24 +1,16 @@
 """The manual's snippets run, and its links lead somewhere."""
 
 import re
-from pathlib import Path
+import runpy
 
 import pytest
 import torch
 import toys
+from manual import ROOT, run_snippets
 
 import shiftproof
 from shiftproof.core.batch import Step
 from shiftproof.methods.catalogue import METHODS
-
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-
-
-def run_snippets(page, **names):
-    for code in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
-        exec(code, names)
-    return names
 
 
 def test_anchoring_learns_a_table_a_regression_and_a_segmentation():
@@ -29,10 +21,15 @@ def test_anchoring_learns_a_table_a_regression_and_a_segmentation():
     assert found["pixel_accuracy"] > 0.9
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+def test_the_readmes_links_lead_to_files():
+    """MkDocs checks those of the manual."""
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", (ROOT / "README.md").read_text("utf-8"))
+    assert [link for link in links if not (ROOT / link).exists()] == []
+
+
+def test_the_claims_page_is_what_its_results_give():
+    written = runpy.run_path(ROOT / "scripts/claims_page.py")["page"]()
+    assert written == (ROOT / "docs/claims.md").read_text("utf-8")
 
 
 def test_the_architecture_pages_method_works():

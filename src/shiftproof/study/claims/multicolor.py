@@ -47,7 +47,7 @@ class MultiColor:
                 outputs.append(files.read_tensors(path))
                 advance(1)
         assert test.labels is not None
-        rows = [
+        rows: list[dict[str, Any]] = [
             {"set": name, "p": p}
             | _figures(torch.stack([own[f"{name}/{p}"] for own in outputs]), test.labels)
             for name in _SETS

@@ -36,9 +36,13 @@ class Measure:
     needs: Callable[[Path | None], Sequence[str]] = lambda root: ()
 
 
-def answers(name: str, images: ImageSet, correct: Tensor) -> Answers:
+def labels_of(images: ImageSet) -> Tensor:
     assert images.labels is not None
-    return {name: (Truth(images.labels.numpy(), images.units.numpy(), None), correct.numpy())}
+    return images.labels
+
+
+def answers(name: str, images: ImageSet, correct: Tensor) -> Answers:
+    return {name: (Truth(labels_of(images).numpy(), images.units.numpy(), None), correct.numpy())}
 
 
 def on_sets(title: str, prefix: str, kind: goals.Measure = goals.Measure.ACCURACY) -> Measure:

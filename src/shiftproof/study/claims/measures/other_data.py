@@ -15,7 +15,7 @@ from shiftproof.evaluation.logits import compute_outputs
 from shiftproof.models.abstention import anomaly_scores
 from shiftproof.models.classifier import pool
 from shiftproof.models.linear import fit_linear
-from shiftproof.study.claims.measures.measure import Answers, Measure, answers
+from shiftproof.study.claims.measures.measure import Answers, Measure, answers, labels_of
 from shiftproof.study.claims.study import Finished
 from shiftproof.study.folder import RunFolder
 from shiftproof.study.members import spread_over
@@ -71,10 +71,9 @@ def transfer(title: str, source: str, targets: Sequence[str], images: int) -> Me
             def features(part: ImageSet) -> Tensor:
                 return compute_outputs(model, part.images, features=True)["features"].double()
 
-            assert train.labels is not None
-            head = fit_linear(features(train), train.labels, torch.ones(len(train)))
+            head = fit_linear(features(train), labels_of(train), torch.ones(len(train)))
             return {
-                data: F.linear(features(test), *head).argmax(dim=1) == test.labels
+                data: F.linear(features(test), *head).argmax(dim=1) == labels_of(test)
                 for data, test in tests.items()
             }
 

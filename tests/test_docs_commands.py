@@ -1,0 +1,128 @@
+"""The manual's commands run, on tiny stand-ins for the data that they name."""
+
+import re
+import shlex
+import shutil
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+import toys
+from manual import ROOT, run_snippets, snippets
+from PIL import Image
+
+import shiftproof
+from shiftproof.cli.app import main
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::shiftproof.InputWarning"),
+    pytest.mark.usefixtures("_short_reports"),
+]
+
+FOLDERS = (
+    *("cifar10", "fashion-mnist", "other_task", "night_photos", "night", "new_photos", "drawings"),
+    *("held_out", "field_photos", "pacs/art_painting", "pacs/cartoon", "pacs/sketch"),
+)
+MODELS = ("before", "after", "saved_model", "study/runs/erm/seed-0/model")
+# These need a download, a cluster or minutes, so the command line only reads their options.
+LONG = ("resnet50", "--scheduler", "--workers", "--data-root datasets", "demo", "pacs/photo")
+
+
+def commands():
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]:
+        for block in snippets(page, "sh"):
+            for line in block.replace("\\\n", " ").splitlines():
+                words = shlex.split(line, comments=True)
+                if "shiftproof" in words:
+                    yield shlex.join(words[words.index("shiftproof") + 1 :])
+
+
+@pytest.fixture(scope="module")
+def stand_ins(tmp_path_factory):
+    root = tmp_path_factory.mktemp("manual")
+    toys.write_folders(root / "photos", 90)
+    toys.write_folders(root / "field_labelled", 150, seed=1)
+    for seed, name in enumerate(FOLDERS, start=2):
+        toys.write_folders(root / name, 48, seed)
+    toys.write_grouped(root / "birds.npz", 300)
+    toys.write_npz(root / "cifar100-test-2000.npz", 9, seed=99)
+    for name in ("one.jpg", "new.jpg"):
+        Image.fromarray(toys.coloured(1, seed=98)[0][0]).save(root / name, "PNG")
+    options = toys.QUICK | {"epochs": 6}
+    shiftproof.train(root / "photos", model="slim-cnn", out=root / "model", **options)
+    for name in (*MODELS, "study/runs/probe/seed-0/model"):
+        shutil.copytree(root / "model", root / name)
+    torch.onnx.export(toys.tiny_cnn().eval(), (torch.zeros(1, 3, 8, 8),), root / "theirs.onnx")
+    return root
+
+
+@pytest.fixture
+def folder(stand_ins, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(stand_ins, tmp_path / "manual"))
+
+
+def run(line, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["shiftproof", *shlex.split(line)])
+    with pytest.raises(SystemExit) as stop:
+        main()
+    return stop.value.code
+
+
+def quickly(line):
+    """A later option wins over an earlier one."""
+    kind = line.split()[0]
+    if kind in ("compare", "train"):
+        line += " --epochs 1 --limit 32 --batch-size 16 --precision float32"
+        is_pretrained = re.search("--pretrained|a1_in1k|saved_model", line)
+        line += " --model saved_model" if is_pretrained else " --model slim-cnn"
+    if kind in ("compare", "evaluate", "train"):
+        line += " --out new"
+    if kind in ("compare", "evaluate"):
+        line += " --corruptions none"
+    line = line.replace("cat,dog", ",".join(toys.CLASSES))
+    return line + " --seeds 1" * (kind == "compare")
+
+
+@pytest.mark.parametrize("line", dict.fromkeys(commands()))
+def test_a_command_of_the_manual_runs(line, folder, monkeypatch, capsys):
+    if any(sign in line for sign in LONG):
+        status = run(f"{line} --help", monkeypatch)
+    else:
+        monkeypatch.setattr("shiftproof.study.sharpness.IMAGES", 4)
+        if "DIR" in line:
+            shiftproof.compare(
+                "birds.npz", methods="erm", seeds=1, corruptions="none", out="DIR", **toys.QUICK
+            )
+        status = run(quickly(line), monkeypatch)
+    assert status == 0, capsys.readouterr().err
+
+
+def test_the_pages_on_shipping_and_data_run(folder, capsys):
+    shiftproof.export("model", out="pacs.onnx")
+    pixels, labels = toys.coloured(6)
+    found = run_snippets("docs/shipping.md", pillow_image=Image.open("new.jpg"), array=pixels[0])
+    (answer,) = shiftproof.predict("model", "new.jpg")
+    assert np.exp(found["scores"].max()) == pytest.approx(answer.confidence, abs=1e-4)
+    assert len(capsys.readouterr().out.splitlines()) == 1 + 48 + 2
+
+    run_snippets("docs/data.md", np=np, images=pixels, labels=labels % 2, patient_ids=labels)
+    assert "malignant" in str(shiftproof.check("scans.npz"))
+
+
+def test_the_references_snippet_runs(folder, monkeypatch):
+    quick = toys.QUICK | {"methods": "erm", "seeds": 1, "corruptions": "none", "epochs": 8}
+    monkeypatch.setattr(shiftproof, "compare", partial(shiftproof.compare, **quick))
+    shutil.rmtree("study")
+    code = "".join(snippets("docs/reference.md")).replace("night/cat/1.jpg", "one.jpg")
+    exec(code, found := {})
+    assert found["answer"].label == "blue"
+
+
+def test_the_metrics_page_has_the_right_values():
+    (code,) = snippets("docs/metrics.md")
+    found = run_snippets("docs/metrics.md")
+    stated = re.findall(r"^(.+)  # (.+)$", code, re.MULTILINE)
+    assert [round(eval(call, found), 4) for call, _ in stated] == [float(v) for _, v in stated]
+    assert len(run_snippets("docs/corruptions.md")["mild"]) == 19

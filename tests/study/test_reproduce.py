@@ -208,6 +208,16 @@ def test_the_search_reports_the_best_on_held_out_corruptions(root, tmp_path, mon
     assert not list(tmp_path.glob("studies/*/runs/erm-lr*/*/logits/claims/main*"))
 
 
+def test_a_file_of_unlabelled_anomalies_stands_in_for_their_set(tmp_path, monkeypatch):
+    np.savez(tmp_path / "cifar100-test-2000.npz", x=np.full((9, 8, 8, 3), 255, np.uint8))
+    monkeypatch.setattr(torchvision.datasets, "CIFAR100", None)
+    declared = EXPERIMENTS["anchor-masking", "small"]
+    experiment = replace(declared, studies=[shrunk(declared.studies[0].of("anchor"))])
+    options = {"out": tmp_path / "out", "data_root": tmp_path}
+    (row,) = run(monkeypatch, "anchor-masking", "small", experiment, **options)["figures"]
+    assert row["runs"]["Anomaly AUROC"][0] > 0.9
+
+
 def test_fordes_toy_spreads_its_members(tmp_path, monkeypatch):
     monkeypatch.setattr("shiftproof.study.claims.forde_toy.STEPS", 60)
     result = run(monkeypatch, "forde-minibatch", "small", MiniBatches(2, "1 s"), out=tmp_path)

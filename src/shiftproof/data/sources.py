@@ -71,9 +71,9 @@ def open_tuning_set(data: Data, *, root: Path | None = None) -> Source:
     return Source((parts.get("validation") or parts.get("test") or parts["train"])())
 
 
-def check_present(data: Data, root: Path | None) -> None:
+def check_present(data: Data, root: Path | None, *, labelled: bool = True) -> None:
     """Refuse data that is not there and cannot be downloaded."""
-    _parts(data, root, labelled=True)["train"]()
+    _parts(data, root, labelled)["train"]()
 
 
 def _parts(data: Data, root: Path | None, labelled: bool) -> Parts:

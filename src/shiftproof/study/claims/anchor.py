@@ -217,7 +217,7 @@ CLAIMS = (
         name="anchor-corruptions",
         statement="Anchoring with masking beats it without, and that beats plain training, in "
         "accuracy and calibration, on the common and the C-bar corruptions.",
-        small=_corruptions([HEADLINE], _LONGER, Corrupted("main", 500, QUICK_SEVERITIES), "8 min"),
+        small=_corruptions([HEADLINE], _LONGER, Corrupted("main", 500, QUICK_SEVERITIES), "35 min"),
         paper=_corruptions(
             [_TEN, _HUNDRED, *(_cifar(data, "cifar-wrn-40-2") for data in ("cifar10", "cifar100"))],
             _FORMS,
@@ -229,33 +229,33 @@ CLAIMS = (
         name="anchor-references",
         statement="More references help only with masking. Without it, the network leans on the "
         "residual alone.",
-        small=_references([SIDE], QUICK, "3 min"),
+        small=_references([SIDE], QUICK, "12 min"),
         paper=_references([_TEN, _HUNDRED], WHOLE, on_a_gpu("about a day")),
     ),
     Claim(
         name="anchor-protocols",
         statement="One reference, several references and transduction are equally accurate.",
-        small=_protocols(HEADLINE, _LONGER[-1], "3 min"),
+        small=_protocols(HEADLINE, _LONGER[-1], "12 min"),
         paper=_protocols(_TEN, _MASKED, on_a_gpu("two hours")),
     ),
     Claim(
         name="anchor-masking",
         statement="Masking costs little anomaly rejection, its three forms agree, and the true "
         "target is the one to use.",
-        small=_masking(SIDE, QUICK, "4 min"),
+        small=_masking(SIDE, QUICK, "15 min"),
         paper=_masking(_TEN, WHOLE, on_a_gpu("half a day")),
     ),
     Claim(
         name="anchor-flatness",
         statement="Masking finds a flatter optimum.",
-        small=_flatness(HEADLINE, _LONGER, "7 min"),
+        small=_flatness(HEADLINE, _LONGER, "40 min"),
         paper=_flatness(_TEN, _FORMS, on_a_gpu("six hours")),
     ),
     Claim(
         name="anchor-on-top",
         statement="The gain under corruption survives mixup, CutMix, TrivialAugment, wrong labels "
         "and group DRO.",
-        small=_on_top(SIDE, NOISY, SPURIOUS, QUICK, "7 min"),
+        small=_on_top(SIDE, NOISY, SPURIOUS, QUICK, "30 min"),
         paper=_on_top(
             _TEN,
             varied(_TEN, "cifar10-noisy-anchor", alter="noisy-labels"),
@@ -274,7 +274,7 @@ CLAIMS = (
                 varied(SIDE, "cifar10-3k-wide", model="small-cnn"),
             ],
             [QUICK.accuracy(), CLEAN],
-            "5 min",
+            "20 min",
         ),
         paper=_capacity(
             [
@@ -298,7 +298,7 @@ CLAIMS = (
                     "Other domains", "pacs-photo", ["pacs-art", "pacs-cartoon", "pacs-sketch"], 2000
                 ),
             ],
-            "6 min",
+            "30 min",
         ),
         paper=_probes(
             _VIT, (_PLAIN, _MASKED), list(map(_from_domain, _DOMAINS[:2])), on_a_gpu("months")

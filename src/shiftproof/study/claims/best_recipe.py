@@ -73,7 +73,7 @@ CLAIMS = (
             varied(SIDE, "cifar10-4k-quick", model="quick-cnn", limit=4000),
             _CANDIDATES,
             (_LONGER, *_SINGLE),
-            "14 min",
+            "60 min",
         ),
     ),
 )

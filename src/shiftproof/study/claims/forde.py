@@ -101,20 +101,20 @@ CLAIMS = (
         name="forde-corruptions",
         statement="FoRDE with PCA beats an ensemble and the other repulsions under corruption, in "
         "accuracy, NLL and ECE.",
-        small=_corruptions([_SMALL], _THREE, QUICK, "15 min"),
+        small=_corruptions([_SMALL], _THREE, QUICK, "60 min"),
         paper=_corruptions([_CIFAR10, _CIFAR100, _TINY], _TEN, WHOLE, on_a_gpu("about a month")),
     ),
     Claim(
         name="forde-lengthscales",
         statement="Robustness rises with `mix`, and some `mix` wins on clean images too.",
-        small=_lengthscales(_SMALL, _THREE, QUICK, "14 min"),
+        small=_lengthscales(_SMALL, _THREE, QUICK, "55 min"),
         paper=_lengthscales(_CIFAR100, _TEN, WHOLE, on_a_gpu("about two weeks")),
     ),
     Claim(
         name="forde-diversity",
         statement="Gradient diversity and epistemic uncertainty exceed an ensemble's at every "
         "severity.",
-        small=_diversity(_SMALL, _THREE, QUICK, "7 min"),
+        small=_diversity(_SMALL, _THREE, QUICK, "30 min"),
         paper=_diversity(_CIFAR100, _TEN, WHOLE, on_a_gpu("about five days")),
     ),
     Claim(
@@ -126,7 +126,7 @@ CLAIMS = (
             TrainingOptions(model="resnet18.a1_in1k", size=48, limit=2000, epochs=5),
             _THREE,
             ["cifar100"],
-            "2 min",
+            "5 min",
         ),
         paper=_transfer(
             "cifar10-frozen-vit",
@@ -139,6 +139,6 @@ CLAIMS = (
     Claim(
         name="forde-minibatch",
         statement="Repulsion on mini-batches does as well as on the full batch.",
-        small=MiniBatches(5, "1 min"),
+        small=MiniBatches(5, "2 min"),
     ),
 )

@@ -53,8 +53,8 @@ _THEORY = Claim(
 _MULTICOLOR = Claim(
     name="multicolor-mnist",
     statement="Ensembles gain under shift with many spurious features, and not with one.",
-    small=MultiColor(10, 5_000, "3 min"),
-    paper=MultiColor(20, 10_000, "8 min"),
+    small=MultiColor(10, 5_000, "6 min"),
+    paper=MultiColor(20, 10_000, "15 min"),
 )
 
 _BANG = Claim(
@@ -64,7 +64,7 @@ _BANG = Claim(
     small=_bang(
         [_pacs("dinov2", "hf:facebook/dinov2-small"), _pacs("resnet18", "resnet18.a1_in1k")],
         "probe",
-        "14 min",
+        "60 min",
     ),
     paper=_bang(
         [

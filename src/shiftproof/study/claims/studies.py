@@ -43,10 +43,7 @@ class Studies:
         ] + list(self.across)
 
     def run(self, place: Workplace) -> Evidence:
-        needed = [data for study in self.studies for data in study.needed_data]
-        needed += [data for measure in self.measures for data in measure.needs(place.data_root)]
-        for data in dict.fromkeys(needed):  # The last study's data must not be missed after hours.
-            check_present(data, place.data_root)
+        self._check_data(place)
         readings: dict[Cell, Reading] = {}
         settings = []
         for study in self.studies:
@@ -61,6 +58,14 @@ class Studies:
         findings = [check.finding(readings, self.measures) for check in self.all_checks]
         plot = _plot(by_study, self.measures[0])
         return Evidence(" ".join(settings), findings, header, cells, rows, plot)
+
+    def _check_data(self, place: Workplace) -> None:
+        """The last study's data must not be missed after hours."""
+        root = place.data_root
+        for data in dict.fromkeys(data for study in self.studies for data in study.needed_data):
+            check_present(data, root)
+        for data in dict.fromkeys(data for each in self.measures for data in each.needs(root)):
+            check_present(data, root, labelled=False)  # Anomalies have no labels.
 
     def _read(self, finished: Finished) -> Readings:
         study, readings = finished.declared, {}

@@ -131,14 +131,14 @@ CLAIMS = (
         name="useful-toy",
         statement="The fast feature is learned first, SAM narrows the gap, and clustering finds "
         "the examples that lack it.",
-        small=Toy(5, "1 min"),
-        paper=Toy(20, "3 min"),
+        small=Toy(5, "2 min"),
+        paper=Toy(20, "8 min"),
     ),
     Claim(
         name="useful-accuracy",
         statement="USEFUL improves SGD and SAM, with and without TrivialAugment, and beats a "
         "random choice of examples. Do JTT and EIIL?",
-        small=_accuracy([(HEADLINE, "useful")], "sam", "18 min"),
+        small=_accuracy([(HEADLINE, "useful")], "sam", "80 min"),
         paper=_accuracy(
             [
                 (_paper("cifar10"), _as_published(8)),
@@ -153,13 +153,13 @@ CLAIMS = (
         name="useful-choices",
         statement="The epoch, layer and factor matter little, upsampling beats upweighting, and "
         "the clusters agree with each example's loss and forgetting count.",
-        small=_choices(SIDE, 3, "5 min"),
+        small=_choices(SIDE, 3, "20 min"),
         paper=_choices(_paper("cifar10"), 40, on_a_gpu("about a day")),
     ),
     Claim(
         name="useful-flatness",
         statement="λmax is highest for SGD, lower with USEFUL, and lowest for SAM.",
-        small=_flatness(HEADLINE, "useful", "sam", "5 min"),
+        small=_flatness(HEADLINE, "useful", "sam", "30 min"),
         paper=_flatness(_paper("cifar10"), _as_published(8), _PAPER_SAM, on_a_gpu("half a day")),
     ),
     Claim(
@@ -169,7 +169,7 @@ CLAIMS = (
         small=_groups(
             SPURIOUS,
             [varied(SPURIOUS, "cifar10-random-colour", alter="spurious-colour:agreement=0.5")],
-            "11 min",
+            "40 min",
         ),
         paper=_groups(
             Study(
@@ -196,7 +196,7 @@ CLAIMS = (
             ],
             [CLEAN, STEPS],
             _limit_checks,
-            "6 min",
+            "25 min",
         ),
     ),
 )

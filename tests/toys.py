@@ -10,7 +10,7 @@ from PIL import Image
 from torch import nn
 
 from shiftproof.core.batch import Batch
-from shiftproof.core.files import LOCK
+from shiftproof.core.out_folder import LOCK
 from shiftproof.data.batches import Examples
 from shiftproof.methods.base import Run
 

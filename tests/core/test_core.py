@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shiftproof import InputError
-from shiftproof.core import files
+from shiftproof.core import files, formats, out_folder
 from shiftproof.core.seeds import generator, global_seed
 from shiftproof.core.text import duration, file_name, printable
 
@@ -36,20 +36,20 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     path = tmp_path / "a.json"
-    files.write_json(path, {"format": 1})
+    formats.write_json(path, {"format": 1})
     monkeypatch.setattr("os.fsync", full_disk)
     with pytest.raises(InputError, match="No space left"):
-        files.write_json(path, {"format": 2})
+        formats.write_json(path, {"format": 2})
     assert json.loads(path.read_text()) == {"format": 1}
 
 
 def test_what_a_killed_command_leaves_does_not_block_its_folder(tmp_path):
-    with files.locked(tmp_path):
+    with out_folder.locked(tmp_path):
         files.partial_name(tmp_path / "study.json").touch()
-    files.check_free(tmp_path)
+    out_folder.check_free(tmp_path)
     (tmp_path / "poetry.lock").touch()
     with pytest.raises(InputError, match="other work"):
-        files.check_free(tmp_path)
+        out_folder.check_free(tmp_path)
 
 
 @given(st.text(), st.text())

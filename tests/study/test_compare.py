@@ -16,7 +16,7 @@ from torch.utils.data import TensorDataset
 
 import shiftproof
 from shiftproof import InputError, InputWarning
-from shiftproof.core.files import locked
+from shiftproof.core.out_folder import locked
 from shiftproof.corruptions import corrupt
 from shiftproof.methods.base import Method, Parts
 from shiftproof.methods.catalogue import METHODS

@@ -17,7 +17,7 @@ from safetensors.torch import load_file, save_file
 
 import shiftproof
 from shiftproof import InputError
-from shiftproof.core.files import locked
+from shiftproof.core.out_folder import locked
 from shiftproof.methods.catalogue import METHODS
 from shiftproof.training import loop
 from shiftproof.training.checkpoints import Checkpoint

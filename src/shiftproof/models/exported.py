@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from shiftproof.core import files
+from shiftproof.core import formats
 from shiftproof.core.errors import InputError
 from shiftproof.data.geometry import Geometry
 from shiftproof.models.abstention import Assessment, Thresholds
@@ -25,9 +25,9 @@ class Exported(Classifier):
                 f"{path}: was not written by `shiftproof export`, so it has no thresholds. "
                 "`shiftproof calibrate` makes a model folder of it."
             )
-        with files.expecting_our_format(path):
+        with formats.expecting_our_format(path):
             carried = json.loads(network.metadata[METADATA])
-            files.check_format(path, carried["format"], FORMAT)
+            formats.check_format(path, carried["format"], FORMAT)
             preprocessing = Preprocessing.unnormalised(Geometry(**carried["preprocessing"]))
             architecture, classes = Architecture("onnx", path.name), tuple(carried["classes"])
             super().__init__(nn.ModuleList([network]), architecture, preprocessing, classes)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from shiftproof.core import files
+from shiftproof.core import formats
 from shiftproof.core.errors import InputError
 from shiftproof.core.extras import import_extra
 
@@ -55,7 +55,7 @@ class OnnxNetwork(nn.Module):
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
         except Exception as error:  # The file system and protobuf each have their own.
-            raise files.damaged(path, error) from error
+            raise formats.damaged(path, error) from error
 
     def all_outputs(self, inputs: Tensor) -> list[Tensor]:
         """For a graph that takes float32 (N, C, H, W) at any batch size."""

@@ -12,7 +12,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from shiftproof.core import files
+from shiftproof.core import files, formats
 from shiftproof.core.errors import InputError
 from shiftproof.core.seeds import global_seed
 from shiftproof.core.version import __version__
@@ -67,8 +67,8 @@ def save(model: Classifier, folder: Path, training: Mapping[str, Any]) -> None:
     }
     bank = model.bank.state_dict(prefix=BANK) if model.bank else {}
     weights = as_stored(model, weighted_parts(model).state_dict())
-    files.write_tensors(folder / WEIGHTS, weights | bank, FORMAT)
-    files.write_json(folder / DESCRIPTION, description)  # Last: it makes the folder a model.
+    formats.write_tensors(folder / WEIGHTS, weights | bank, FORMAT)
+    formats.write_json(folder / DESCRIPTION, description)  # Last: it makes the folder a model.
 
 
 def copy(source: Path, folder: Path) -> None:
@@ -99,10 +99,10 @@ def load(path: str | os.PathLike[str], build: Builder | None = None) -> Classifi
 def load_as_trained(folder: Path, build: Builder | None) -> Classifier:
     """Open a saved model with its anchored members unfolded."""
     description = describe(folder)
-    state = files.read_tensors(folder / WEIGHTS)
+    state = formats.read_tensors(folder / WEIGHTS)
     bank = {key.removeprefix(BANK): state.pop(key) for key in list(state) if key.startswith(BANK)}
     # Building draws weights, which must not move the caller's own draws.
-    with files.expecting_our_format(folder / DESCRIPTION), global_seed(0):
+    with formats.expecting_our_format(folder / DESCRIPTION), global_seed(0):
         try:
             model = _build(description, state, build, folder)
         except RuntimeError as error:  # From PyTorch, for a network that cannot be.
@@ -116,7 +116,7 @@ def load_as_trained(folder: Path, build: Builder | None) -> Classifier:
         load_stored(model, state)
     except RuntimeError as error:
         if library := _LIBRARIES.get(model.architecture.source):
-            with files.expecting_our_format(folder / DESCRIPTION):
+            with formats.expecting_our_format(folder / DESCRIPTION):
                 was = description["versions"][library]
             if was != versions()[library]:
                 raise InputError(
@@ -124,7 +124,7 @@ def load_as_trained(folder: Path, build: Builder | None) -> Classifier:
                     f"{versions()[library]}. Install the first."
                 ) from error
         if model.architecture.source not in ("custom", "module"):
-            raise files.damaged(folder / WEIGHTS, f"it does not fit {DESCRIPTION}") from error
+            raise formats.damaged(folder / WEIGHTS, f"it does not fit {DESCRIPTION}") from error
         raise InputError(
             f"{folder}: its weights do not fit the network from `build`. "
             "Pass the function that it was trained with."
@@ -139,7 +139,7 @@ def describe(folder: Path) -> dict[str, Any]:
         example = f", such as {found[0].parent}" if found else ""
         cause = f"holds no {DESCRIPTION}" if folder.exists() else "does not exist"
         raise InputError(f"{folder}: {cause}. Give the folder of a saved model{example}.")
-    return files.read_json(folder / DESCRIPTION, FORMAT)
+    return formats.read_json(folder / DESCRIPTION, FORMAT)
 
 
 def provenance(folder: Path) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from shiftproof.core import files
+from shiftproof.core import formats
 from shiftproof.core.errors import InputError
 from shiftproof.data.wording import a_few
 
@@ -33,7 +33,7 @@ def plain_key(key: str) -> str:
 def read_weights(path: Path) -> State:
     """A state dict, alone or inside a checkpoint. A PyTorch file is read as tensors only."""
     if path.suffix.lower() == ".safetensors":
-        return {plain_key(key): tensor for key, tensor in files.read_tensors(path).items()}
+        return {plain_key(key): tensor for key, tensor in formats.read_tensors(path).items()}
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # Each way to be something else, or cut short, has its own type.

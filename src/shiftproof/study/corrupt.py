@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor
 from torchvision.transforms.v2.functional import to_pil_image
 
-from shiftproof.core import files
+from shiftproof.core import files, out_folder
 from shiftproof.core.errors import InputError, collected_warnings
 from shiftproof.core.pictures import encoded
 from shiftproof.corruptions import corrupt
@@ -49,12 +49,12 @@ def corrupt_folder(
     check_whole("size", size, 1)
     folder, display = Path(out), Progress(progress)
     check_outside(folder, [data])
-    files.check_free(folder)
+    out_folder.check_free(folder)
     with collected_warnings():
         source = open_evaluation_set(data, root=optional_path(data_root), labelled=None)
         source.check_readable()
     targets = _file_names(source)
-    with files.filling(folder), display.task("Corrupting", len(source)) as advance:
+    with out_folder.filling(folder), display.task("Corrupting", len(source)) as advance:
         for start, batch in _batches(source, size):
             for name, severity in cells:
                 copies = corrupt(batch, name, severity, seed, start=start)

@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from shiftproof.core import files
+from shiftproof.core import files, formats, out_folder
 from shiftproof.core.text import file_name
 from shiftproof.models import saved
 from shiftproof.study.verdict import Truth
@@ -51,9 +51,9 @@ class RunFolder:
 
     def weights_digest(self) -> str:
         """As that of a file in `parents/` with the same weights."""
-        tensors = files.read_tensors(self.model / saved.WEIGHTS)
+        tensors = formats.read_tensors(self.model / saved.WEIGHTS)
         weights = {key: t for key, t in tensors.items() if not key.startswith(saved.BANK)}
-        return hashlib.sha256(files.tensor_bytes(weights, saved.FORMAT)).hexdigest()
+        return hashlib.sha256(formats.tensor_bytes(weights, saved.FORMAT)).hexdigest()
 
     def prediction_rule(self) -> str:
         """Anchored models with equal weights may differ in this."""
@@ -74,7 +74,7 @@ class RunFolder:
         return self._read(self.path / "run.json")
 
     def write_note(self, name: str, content: Mapping[str, Any]) -> None:
-        files.write_json(self.path / f"{name}.json", {"format": FORMAT, **content})
+        formats.write_json(self.path / f"{name}.json", {"format": FORMAT, **content})
 
     def read_note(self, name: str) -> dict[str, Any] | None:
         path = self.path / f"{name}.json"
@@ -84,11 +84,11 @@ class RunFolder:
         return self._logits(set_name).is_file()
 
     def write_outputs(self, set_name: str, outputs: Mapping[str, Tensor]) -> None:
-        files.write_tensors(self._logits(set_name), outputs, FORMAT)
+        formats.write_tensors(self._logits(set_name), outputs, FORMAT)
 
     def read_outputs(self, set_name: str) -> dict[str, Tensor]:
         """`logits`, the anomaly scores that need more, and for an ensemble its diversity."""
-        return files.read_tensors(self._logits(set_name))
+        return formats.read_tensors(self._logits(set_name))
 
     def read_logits(self, set_name: str) -> Tensor:
         """(members, images, classes)."""
@@ -98,7 +98,7 @@ class RunFolder:
         return self.path / "saliency" / f"{index}-{member}.png"
 
     def _read(self, path: Path) -> dict[str, Any]:
-        content = files.read_json(path, FORMAT)
+        content = formats.read_json(path, FORMAT)
         del content["format"]
         return content
 
@@ -140,12 +140,12 @@ class StudyFolder:
     def read_manifest(self) -> dict[str, Any] | None:
         """None for a folder that is absent or empty. Refuses one that holds other work."""
         if self.manifest.is_file():
-            return files.read_json(self.manifest, FORMAT)
-        files.check_free(self.path)
+            return formats.read_json(self.manifest, FORMAT)
+        out_folder.check_free(self.path)
         return None
 
     def write_manifest(self, manifest: Mapping[str, Any]) -> None:
-        files.write_json(self.manifest, {"format": FORMAT, **manifest})
+        formats.write_json(self.manifest, {"format": FORMAT, **manifest})
 
     def write_truth(self, set_name: str, truth: Truth, names: tuple[str, ...]) -> None:
         content = {
@@ -157,11 +157,11 @@ class StudyFolder:
             "group_names": truth.group_names,
             "folds": None if truth.folds is None else truth.folds.tolist(),
         }
-        files.write_json(self._truth(set_name), content)
+        formats.write_json(self._truth(set_name), content)
 
     def read_truth(self, set_name: str) -> tuple[Truth, list[str]]:
         """A labelled set's truth, and its images' names."""
-        content = files.read_json(self._truth(set_name), FORMAT)
+        content = formats.read_json(self._truth(set_name), FORMAT)
         groups, folds = (
             None if content.get(key) is None else np.array(content[key])
             for key in ("groups", "folds")

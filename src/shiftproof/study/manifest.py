@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any, Literal
 
-from shiftproof.core import files
+from shiftproof.core import formats, out_folder
 from shiftproof.core.errors import InputError
 from shiftproof.core.version import __version__
 from shiftproof.methods.catalogue import METHODS
@@ -74,7 +74,7 @@ def method_entry(spec: Spec, default_epochs: int) -> dict[str, Any]:
 def continued(folder: StudyFolder, new: Manifest) -> Manifest:
     """`new`, with what the folder already holds. Methods, seeds and sets may be added."""
     old = folder.read_manifest()
-    with files.expecting_our_format(folder.manifest):
+    with formats.expecting_our_format(folder.manifest):
         if old is None or not folder.holds_results(old):  # Then nothing can be lost.
             return new
         asked = {entry["method"]: entry for entry in new["methods"]}
@@ -101,7 +101,7 @@ def continued(folder: StudyFolder, new: Manifest) -> Manifest:
 @contextmanager
 def opened(folder: StudyFolder, new: Manifest, sets: Sets) -> Iterator[Manifest]:
     """Lock the folder, and start or continue the study in it."""
-    with files.locked(folder.path):
+    with out_folder.locked(folder.path):
         manifest = continued(folder, new)
         folder.write_manifest(manifest)
         for name, truth in sets.truths.items():

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from shiftproof.core import files
+from shiftproof.core import formats
 from shiftproof.core.errors import InputError, warn
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.pixels import Images
@@ -160,4 +160,4 @@ def _model_bytes(run: RunFolder) -> int:
     try:
         return (run.model / saved.WEIGHTS).stat().st_size
     except OSError as error:
-        raise files.damaged(run.model, error.strerror) from error
+        raise formats.damaged(run.model, error.strerror) from error

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from shiftproof.core import files
+from shiftproof.core import formats, out_folder
 from shiftproof.core.errors import InputError
 from shiftproof.models import saved
 from shiftproof.models.classifier import Classifier
@@ -43,7 +43,7 @@ class ModelFolder:
                 self.checkpoints.remove()
                 (self.path / _UNFINISHED).unlink()
         if self._team.leads:
-            (self.path / files.LOCK).unlink(missing_ok=True)
+            (self.path / out_folder.LOCK).unlink(missing_ok=True)
 
     def save(
         self, model: Classifier, provenance: Mapping[str, Any], request: Mapping[str, Any]
@@ -53,14 +53,16 @@ class ModelFolder:
         )
 
     def _begin(self, request: Mapping[str, Any], stack: ExitStack) -> None:
-        stack.enter_context(files.locked(self.path))
+        stack.enter_context(out_folder.locked(self.path))
         self._holds_model_of(request)
-        files.write_json(self.path / _UNFINISHED, {"format": checkpoints.FORMAT, _REQUEST: request})
+        formats.write_json(
+            self.path / _UNFINISHED, {"format": checkpoints.FORMAT, _REQUEST: request}
+        )
 
     def _holds_model_of(self, request: Mapping[str, Any]) -> bool:
         if (earlier := self._earlier_request()) is None:
             return False
-        with files.expecting_our_format(self.path):
+        with formats.expecting_our_format(self.path):
             if differences := differences_between(earlier, dict(request)):
                 raise InputError(
                     f"{self.path}: already holds other work, and nothing is overwritten: "
@@ -72,9 +74,9 @@ class ModelFolder:
         """None where nothing could be lost."""
         if (self.path / _UNFINISHED).is_file():
             is_begun = any(self.path.rglob("*.safetensors"))
-            earlier = files.read_json(self.path / _UNFINISHED, checkpoints.FORMAT)
+            earlier = formats.read_json(self.path / _UNFINISHED, checkpoints.FORMAT)
             return earlier.get(_REQUEST) if is_begun else None
         if (self.path / saved.DESCRIPTION).is_file() and _REQUEST in saved.describe(self.path):
             return saved.describe(self.path)[_REQUEST]
-        files.check_free(self.path)
+        out_folder.check_free(self.path)
         return None

@@ -14,7 +14,7 @@ import timm
 import torch
 from torch import nn
 
-from shiftproof.core import files
+from shiftproof.core import formats
 from shiftproof.core.errors import InputError
 from shiftproof.models import saved
 from shiftproof.models.architectures import Architecture, Builder
@@ -94,7 +94,7 @@ def _is_as_saved(model: Classifier, folder: Path, build: Builder | None) -> bool
     if not (folder / saved.DESCRIPTION).is_file():
         return False
     stored = saved.load(folder, build)
-    own, theirs = (files.tensor_bytes(one.state_dict(), saved.FORMAT) for one in (model, stored))
+    own, theirs = (formats.tensor_bytes(one.state_dict(), saved.FORMAT) for one in (model, stored))
     return own == theirs and model.temperature == stored.temperature
 
 

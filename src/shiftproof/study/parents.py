@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from shiftproof.core import files
+from shiftproof.core import files, formats
 from shiftproof.corruptions import corrupt
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.splits import stratified_part
@@ -44,7 +44,7 @@ def save_parents(folder: StudyFolder, parents: Sequence[State]) -> list[str]:
     """Keep each under the digest of its file, so that runs which share a parent keep it once."""
     digests = []
     for state in parents:
-        content = files.tensor_bytes(state, saved.FORMAT)
+        content = formats.tensor_bytes(state, saved.FORMAT)
         digests.append(hashlib.sha256(content).hexdigest())
         if not folder.parent(digests[-1]).is_file():
             files.write_bytes(folder.parent(digests[-1]), content)
@@ -118,7 +118,7 @@ def _line(
     device: torch.device,
 ) -> Callable[[float], Classifier]:
     model = saved.load_as_trained(run.model, builder).place(device)
-    start, tuned = (files.read_tensors(folder.parent(digest)) for digest in digests)
+    start, tuned = (formats.read_tensors(folder.parent(digest)) for digest in digests)
 
     def model_at(alpha: float) -> Classifier:
         saved.load_stored(model, interpolate(start, tuned, alpha))

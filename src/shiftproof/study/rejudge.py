@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from shiftproof.core import files
+from shiftproof.core import formats, out_folder
 from shiftproof.core.errors import InputError
 from shiftproof.study import results
 from shiftproof.study.folder import FORMAT, StudyFolder
@@ -33,7 +33,7 @@ def write_report(
         raise InputError(
             f"{folder.path}: holds no study. Give the --out folder of compare, evaluate or demo."
         )
-    with files.locked(folder.path), files.expecting_our_format(folder.path):
+    with out_folder.locked(folder.path), formats.expecting_our_format(folder.path):
         manifest = folder.read_manifest() if folder.manifest.is_file() else None
         if manifest is None or not _has_all_logits(folder, manifest):
             return _from_results_alone(folder, changes)
@@ -57,6 +57,6 @@ def _from_results_alone(folder: StudyFolder, changes: dict[str, Any]) -> dict[st
             f"{folder.path}: the study is not finished, or its logits were removed. "
             "Run the command that started it again; it goes on from its checkpoints."
         )
-    content = files.read_json(folder.results, FORMAT)
+    content = formats.read_json(folder.results, FORMAT)
     results.write_page(folder, content)
     return content

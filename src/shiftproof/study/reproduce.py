@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from shiftproof.core import files
+from shiftproof.core import files, formats, out_folder
 from shiftproof.core.errors import InputError, did_you_mean
 from shiftproof.core.settings import choose
 from shiftproof.models.saved import versions
@@ -63,7 +63,7 @@ def reproduce(
     choose_device(device)
     folder, display = Path(out) / f"{name}-{scale}", Progress(progress)
     if not (folder / _RESULT).is_file():
-        files.check_free(folder)
+        out_folder.check_free(folder)
     options = command.flags(scale=scale, data_root=data_root, device=device, out=out)
     typed = shlex.join(["shiftproof", "reproduce", name, *options])
     display.note(f"Claim:  {claim.statement}\nExpect: {experiment.expected_time}")
@@ -83,8 +83,8 @@ def reproduce(
         "table": table,
         "figures": list(evidence.figures),
     }
-    with files.locked(folder):
-        files.write_json(folder / _RESULT, result)  # First: it marks the folder as ours.
+    with out_folder.locked(folder):
+        formats.write_json(folder / _RESULT, result)  # First: it marks the folder as ours.
         files.write_bytes(folder / _TABLE, markdown_table(table).encode())
         files.write_bytes(folder / _PLOT, _png(evidence))
     return result | {"folder": str(folder)}

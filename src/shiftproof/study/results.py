@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from shiftproof.core import files
+from shiftproof.core import files, formats
 from shiftproof.methods.catalogue import BASELINE
 from shiftproof.methods.spec import parse_spec
 from shiftproof.report.page import render
@@ -25,7 +25,7 @@ Results = dict[str, Any]
 def publish(folder: StudyFolder, manifest: Manifest, criteria: Criteria) -> Results:
     """Write `results.json` and the report, and return the results."""
     results = _assemble(folder, manifest, criteria)
-    files.write_json(folder.results, results)
+    formats.write_json(folder.results, results)
     write_page(folder, results)
     return results
 

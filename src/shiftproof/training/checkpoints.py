@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from shiftproof.core import files
+from shiftproof.core import formats
 from shiftproof.core.errors import InputError
 from shiftproof.core.text import file_name
 from shiftproof.training.team import ALONE, Team
@@ -37,7 +37,7 @@ class Checkpoint:
 
     def write(self, tensors: Mapping[str, Tensor]) -> None:
         if self.path is not None and self.team.leads:
-            files.write_tensors(self.file, tensors, FORMAT)
+            formats.write_tensors(self.file, tensors, FORMAT)
 
     def remove(self) -> None:
         """Remove all that is below this place."""
@@ -54,7 +54,7 @@ class Checkpoint:
             return None
         try:
             # Copies, or the file would stay mapped while it is replaced.
-            return {name: t.clone() for name, t in files.read_tensors(self.file, FORMAT).items()}
+            return {name: t.clone() for name, t in formats.read_tensors(self.file, FORMAT).items()}
         except InputError as error:
             if error.__cause__ is None:  # A newer format.
                 raise

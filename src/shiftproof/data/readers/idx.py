@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from shiftproof.core.files import damaged
+from shiftproof.core.formats import damaged
 
 _UNSIGNED_BYTES = b"\x00\x00\x08"
 

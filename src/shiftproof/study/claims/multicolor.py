@@ -9,7 +9,7 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from shiftproof.core import files
+from shiftproof.core import formats
 from shiftproof.data.batches import Examples
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.image_set import ImageSet
@@ -43,8 +43,8 @@ class MultiColor:
             for seed in range(2 * self.pairs):
                 path = place.studies / f"multicolor-{len(test)}" / f"seed-{seed}.safetensors"
                 if not path.is_file():
-                    files.write_tensors(path, _outputs(digits, test, seed), FORMAT)
-                outputs.append(files.read_tensors(path))
+                    formats.write_tensors(path, _outputs(digits, test, seed), FORMAT)
+                outputs.append(formats.read_tensors(path))
                 advance(1)
         assert test.labels is not None
         rows: list[dict[str, Any]] = [

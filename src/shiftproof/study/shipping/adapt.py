@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from shiftproof.core import files
+from shiftproof.core import out_folder
 from shiftproof.core.errors import InputError, collected_warnings, warn
 from shiftproof.core.seeds import generator
 from shiftproof.data.decoding import decoding_threads
@@ -52,7 +52,7 @@ def adapt(
     folder, display = Path(out), Progress(progress)
     given: list[Data | None] = list(images) if isinstance(images, list | tuple) else [images]  # type: ignore[list-item]
     check_outside(folder, given)
-    files.check_free(folder)
+    out_folder.check_free(folder)
     classifier = saved.load_as_trained(Path(model), build).place(choose_device(device))
     check_adaptable(classifier, classifier.architecture.name)
     before = classifier.thresholds
@@ -70,7 +70,7 @@ def adapt(
                 "These images have no labels, so the new model has no sets of candidates and no "
                 "bound on its error. `shiftproof calibrate` sets those."
             )
-    with files.filling(folder):
+    with out_folder.filling(folder):
         saved.save(classifier, folder, saved.provenance(Path(model)) | {"adapted_on": len(tuning)})
     display.note(f"Adapted on {len(tuning):,} images. {promises(asdict(classifier.thresholds))}")
     return folder

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torch import nn
 
-from shiftproof.core import files
+from shiftproof.core import out_folder
 from shiftproof.core.errors import InputError, collected_warnings
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.sources import Data, open_tuning_set
@@ -66,7 +66,7 @@ def calibrate(
     )
     folder, display = Path(out), Progress(progress)
     check_outside(folder, [data])
-    files.check_free(folder)
+    out_folder.check_free(folder)
     with collected_warnings():
         opened = open_model(model, Facts(classes, size, mean, std), build, as_trained=True)
         classifier = opened.model.place(choose_device(device))
@@ -78,7 +78,7 @@ def calibrate(
             unmet = calibrate_afresh(classifier, images, target)
     if unmet:
         raise InputError(f"{unmet}. Ask for less, or give more images.")
-    with files.filling(folder):
+    with out_folder.filling(folder):
         saved.save(classifier, folder, opened.provenance)
     display.note(promises(asdict(classifier.thresholds)))
     return folder

@@ -7,7 +7,7 @@ from statistics import fmean
 
 import torch.nn.functional as F
 
-from shiftproof.core import files
+from shiftproof.core import out_folder
 from shiftproof.core.errors import InputError, collected_warnings, warn
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.sources import Data
@@ -60,7 +60,7 @@ def merge(
             raise InputError(f"--alpha weighs two models, and here are {len(models)}. Drop it.")
     folder, paths, where = Path(out), [Path(model) for model in models], choose_device(device)
     check_outside(folder, [calibrate])
-    files.check_free(folder)
+    out_folder.check_free(folder)
     parents = [saved.load_as_trained(path, build) for path in paths]
     for path, parent in zip(paths[1:], parents[1:], strict=True):
         if difference := _difference(parents[0], parent):
@@ -96,7 +96,7 @@ def merge(
         ],
         "pretrained": all(own.get("pretrained") for own in descriptions),
     }
-    with files.filling(folder):
+    with out_folder.filling(folder):
         saved.save(model, folder, provenance)
     return folder
 

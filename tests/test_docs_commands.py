@@ -26,8 +26,11 @@ FOLDERS = (
     *("held_out", "field_photos", "pacs/art_painting", "pacs/cartoon", "pacs/sketch"),
 )
 MODELS = ("before", "after", "saved_model", "study/runs/erm/seed-0/model")
-# These need a download, a cluster or minutes, so the command line only reads their options.
-LONG = ("resnet50", "--scheduler", "--workers", "--data-root datasets", "demo", "pacs/photo")
+# These need a download, a cluster, many images or minutes, so only their options are read.
+LONG = (
+    *("resnet50", "--scheduler", "--workers", "--data-root datasets", "demo", "pacs/photo"),
+    "--limit 20000",
+)
 
 
 def commands():

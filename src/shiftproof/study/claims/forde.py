@@ -126,7 +126,7 @@ CLAIMS = (
             TrainingOptions(model="resnet18.a1_in1k", size=48, limit=2000, epochs=5),
             _THREE,
             ["cifar100"],
-            "5 min",
+            "15 min",
         ),
         paper=_transfer(
             "cifar10-frozen-vit",

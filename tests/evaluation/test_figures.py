@@ -15,8 +15,17 @@ def logits(*probabilities):
 
 def test_the_temperature_worked_by_hand():
     # Right in 3 of 4 at odds of 9 to 1: the odds should be 3 to 1, and 9^(1/2) = 3.
-    found = fit_temperature(logits(*[[0.9, 0.1]] * 4), torch.tensor([0, 0, 0, 1]))
+    found = fit_temperature(logits(*[[0.9, 0.1]] * 20_000), torch.tensor([0, 0, 0, 1] * 5000))
     assert found == pytest.approx(2, abs=1e-3)
+
+
+def test_one_narrow_mistake_among_a_dozen_claims_no_certainty():
+    outputs = logits(*[[0.9, 0.1]] * 11, [0.500001, 0.499999])
+    found = fit_temperature(outputs, torch.tensor([0] * 11 + [1]))
+    # The slopes cancel where 11 m / (1 + e^m) = -ln T, for the margin m = ln 9 / T.
+    margin = math.log(9) / found
+    assert 11 * margin / (1 + math.exp(margin)) == pytest.approx(-math.log(found), abs=1e-3)
+    assert 0.4 < found < 0.6
 
 
 def test_a_known_temperature_is_recovered():

@@ -12,14 +12,18 @@ _LIMIT = 20
 
 
 def fit_temperature(logits: Tensor, labels: Tensor) -> float:
-    """The temperature, from 1/20 to 20, with the lowest NLL for members' logits (M, N, K)."""
+    """The likeliest temperature, from 1/20 to 20, for members' logits (M, N, K).
+
+    Its logarithm has a standard normal prior. Without it, a dozen images with one narrow mistake
+    would claim certainty. With hundreds, this is the temperature of the lowest NLL.
+    """
     pooled = pool(logits.double())
     if (pooled.argmax(dim=1) == labels).all():
-        # With no mistake the NLL falls all the way to T = 0, which would claim certainty.
-        return 1.0
-    best = minimize_scalar(
-        lambda log_temperature: F.cross_entropy(pooled / math.exp(log_temperature), labels).item(),
-        bounds=(-math.log(_LIMIT), math.log(_LIMIT)),
-        method="bounded",
-    )
+        return 1.0  # Only the prior would say where to stop.
+
+    def surprise(log_temperature: float) -> float:
+        nll = F.cross_entropy(pooled / math.exp(log_temperature), labels, reduction="sum")
+        return nll.item() + log_temperature**2 / 2
+
+    best = minimize_scalar(surprise, bounds=(-math.log(_LIMIT), math.log(_LIMIT)), method="bounded")
     return math.exp(best.x)

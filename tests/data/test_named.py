@@ -26,10 +26,10 @@ def offline(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
-def write_idx(folder, labels=range(10), compress=False):
+def write_idx(folder, labels=range(10), compress=False, pixels=PIXELS):
     folder.mkdir(parents=True, exist_ok=True)
     contents = {
-        "images-idx3": struct.pack(">4I", 2051, 10, 28, 28) + PIXELS.tobytes(),
+        "images-idx3": struct.pack(">4I", 2051, 10, 28, 28) + pixels.tobytes(),
         "labels-idx1": struct.pack(">2I", 2049, 10) + bytes(labels),
     }
     for prefix in ("train", "t10k"):
@@ -45,6 +45,19 @@ def test_mnist_has_plain_digits_for_classes(tmp_path):
     assert images.classes == tuple("0123456789")
     assert images.names[2] == "mnist/test[2]"
     np.testing.assert_array_equal(images.images[:][:, 0], PIXELS)
+
+
+def test_a_named_set_is_decoded_once_until_its_pixels_change(tmp_path, monkeypatch):
+    def read():
+        return open_evaluation_set("mnist", root=tmp_path).read(Geometry(1, 28, 28)).images[:]
+
+    write_idx(tmp_path)
+    read()
+    with monkeypatch.context() as patch:
+        patch.setattr(Geometry, "fit", None)
+        np.testing.assert_array_equal(read()[:, 0], PIXELS)
+    write_idx(tmp_path, pixels=PIXELS[::-1])
+    np.testing.assert_array_equal(read()[:, 0], PIXELS[::-1])
 
 
 def test_a_root_may_hold_the_idx_files_directly(tmp_path):

@@ -1,5 +1,6 @@
 """Public data sets by name: through torchvision, or as they are published."""
 
+import hashlib
 import io
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
@@ -14,7 +15,7 @@ from shiftproof.core.errors import InputError
 from shiftproof.data.readers.arrays import array_pictures
 from shiftproof.data.readers.columns import label_column
 from shiftproof.data.readers.idx import find_idx_files, read_idx
-from shiftproof.data.readers.listing import Listing, Parts
+from shiftproof.data.readers.listing import Home, Listing, Parts
 from shiftproof.data.readers.published import PUBLISHED
 from shiftproof.data.storage import default_root
 
@@ -65,7 +66,10 @@ def _list(name: str, split: str, root: Path, labelled: bool) -> Listing:
     origin = f"{name}/{split}"
     pictures = array_pictures(pixels, origin, floats_to_255=False)
     labels = label_column(targets, np.array(classes), len(pixels), origin) if labelled else None
-    return Listing(origin, pictures, tuple(f"{origin}[{i}]" for i in range(len(pixels))), labels)
+    # Which files torchvision read is its own affair, so the pixels are their own version.
+    home = Home(root, origin, version=hashlib.blake2b(pixels.ravel("K").data).digest())
+    names = tuple(f"{origin}[{i}]" for i in range(len(pixels)))
+    return Listing(origin, pictures, names, labels, home=home)
 
 
 def _load_or_download(load: Callable[..., Any], name: str, root: Path) -> Any:

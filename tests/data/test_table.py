@@ -1,6 +1,7 @@
 import json
 import sys
 
+import numpy as np
 import pytest
 import toys
 from hypothesis import given
@@ -169,3 +170,16 @@ def test_check_finds_each_flaw(flawed, tmp_path, monkeypatch, capsys):
     (flawed / "blue/cut.png").unlink()
     status, text = run()
     assert (status, "blue/leak.png" in text) == (0, True)
+
+
+@pytest.mark.parametrize(("patients", "can_split"), [(2, False), (3, True)])
+def test_check_and_training_agree_on_too_few_units(patients, can_split, tmp_path):
+    pixels, _ = toys.coloured(24)
+    rows, data = np.arange(24), tmp_path / "scans.npz"
+    np.savez(data, x=pixels, y=rows % 2, unit=rows // 2 % patients)
+    errors = shiftproof.check(data, progress=False)["errors"]
+    assert (errors == []) == can_split
+    if errors:
+        with pytest.raises(InputError, match="too small to split") as refusal:
+            shiftproof.train(data, out=tmp_path / "model", **toys.QUICK)
+        assert errors == [str(refusal.value)]

@@ -51,9 +51,8 @@ class LongTail(Alteration):
         self.require("ratio", 1 <= self.ratio < math.inf, "at least 1 and finite")
 
     def of_training(self, images: ImageSet, part: str) -> ImageSet:
-        assert images.labels is not None
         shares = self.ratio ** -(self._class_ranks(images) / (len(images.classes) - 1))
-        return images.subset(_share_of_each_class(images.labels, shares, self._draws(part)))
+        return images.subset(_share_of_each_class(images.known_labels, shares, self._draws(part)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,10 +67,10 @@ class NoisyLabels(Alteration):
         self.require("share", 0 <= self.share < 1, "at least 0 and below 1")
 
     def of_training(self, images: ImageSet, part: str) -> ImageSet:
-        assert images.labels is not None
         draws = self._draws(part)
         wrong = torch.randperm(len(images), generator=draws) < round(self.share * len(images))
-        return replace(images, labels=_moved(images.labels, wrong, len(images.classes), draws))
+        labels = _moved(images.known_labels, wrong, len(images.classes), draws)
+        return replace(images, labels=labels)
 
 
 @dataclass(frozen=True, kw_only=True)

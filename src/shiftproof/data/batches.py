@@ -39,11 +39,11 @@ class Examples:
     @classmethod
     def of(cls, images: ImageSet, storage: torch.device) -> "Examples":
         """Every image once, with weight 1."""
-        assert images.labels is not None
+        labels = images.known_labels
         return cls(
             images=images.images if storage.type == "cpu" else _moved(images.images, storage),
-            labels=images.labels,
-            groups=torch.zeros_like(images.labels) if images.groups is None else images.groups,
+            labels=labels,
+            groups=torch.zeros_like(labels) if images.groups is None else images.groups,
             classes=len(images.classes),
             indices=torch.arange(len(images)),
             weights=torch.ones(len(images)),

@@ -18,8 +18,7 @@ def with_folds(images: ImageSet, count: int) -> ImageSet:
 
     The images of a class that has a single unit get `NO_FOLD`: every run needs them to train.
     """
-    assert images.labels is not None
-    labels = images.labels.numpy()
+    labels = images.known_labels.numpy()
     groups = np.zeros_like(labels) if images.groups is None else images.groups.numpy()
     _, firsts, unit_of, sizes = np.unique(
         images.units.numpy(), return_index=True, return_inverse=True, return_counts=True

@@ -44,7 +44,6 @@ def hold_out(parts: Mapping[str, ImageSet], group: str) -> tuple[dict[str, Image
 
 
 def require_every_class(train: ImageSet, cause: str) -> None:
-    assert train.labels is not None
-    counts = train.labels.bincount(minlength=len(train.classes)).tolist()
+    counts = train.known_labels.bincount(minlength=len(train.classes)).tolist()
     if lost := [name for name, count in zip(train.classes, counts, strict=True) if not count]:
         raise InputError(f"{cause} leaves no training image of {a_few(lost)}. Add or remove those.")

@@ -43,6 +43,12 @@ class ImageSet:
     def __len__(self) -> int:
         return len(self.images)
 
+    @property
+    def known_labels(self) -> Tensor:
+        """The labels, where the caller has made sure that there are some."""
+        assert self.labels is not None
+        return self.labels
+
     def subset(self, indices: Tensor | Sequence[int]) -> "ImageSet":
         """The images at these positions (or under this mask), in that order."""
         index = torch.as_tensor(indices)

@@ -14,6 +14,7 @@ from shiftproof.data.cache import decoded
 from shiftproof.data.class_names import is_number, match_key, tidy
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.pixels import DIGEST_BYTES, Pixels
 from shiftproof.data.readers.listing import Faults, Listing, Shape
 from shiftproof.data.splits import choose_images
 from shiftproof.data.units import find_units
@@ -118,19 +119,7 @@ class Source:
         images, faults = found.pixels, found.faults
         if faults and (not skip_bad or len(faults) == len(self)):
             raise self._unreadable(faults)
-        groups, units = self._listing.groups, self._listing.units
-        own = set(map(match_key, self.classes))
-        allowed = torch.tensor([match_key(name) in own for name in classes], dtype=torch.bool)
-        read = ImageSet(
-            images=images,
-            labels=self._labels_among(classes),
-            classes=classes,
-            names=self._listing.names,
-            units=torch.arange(len(self)) if units is None else torch.tensor(units.codes),
-            groups=None if groups is None else torch.tensor(groups.codes),
-            group_names=() if groups is None else groups.names,
-            allowed=allowed if self._listing.restricted and own else None,
-        )
+        read = self._described(images, classes)
         if faults:
             count, names = counted(len(faults), "image"), a_few([read.names[i] for i in faults])
             warn(f"{self.origin}: left out {count} that cannot be read: {names}.")
@@ -141,8 +130,32 @@ class Source:
                 "range, such as 12 bits of 16, scale them all by one factor to fill it."
             )
         # Last, because the unreadable images would count as copies, and join their units.
-        declared = None if units is None else read.units.numpy()
-        return replace(read, units=find_units(read.images, declared))
+        return self._with_units(read)
+
+    def outline(self, digests: Sequence[bytes]) -> ImageSet:
+        """The set without its pixels: enough to try splitting it. Copies have equal `digests`."""
+        keys = np.array([np.frombuffer(own, np.uint8, DIGEST_BYTES) for own in digests])
+        blank = Pixels(np.zeros((len(self), 1, 1, 1), np.uint8), np.arange(len(self)), keys)
+        return self._with_units(self._described(blank, self.classes))
+
+    def _described(self, images: Pixels, classes: tuple[str, ...]) -> ImageSet:
+        groups, units = self._listing.groups, self._listing.units
+        own = set(map(match_key, self.classes))
+        allowed = torch.tensor([match_key(name) in own for name in classes], dtype=torch.bool)
+        return ImageSet(
+            images=images,
+            labels=self._labels_among(classes),
+            classes=classes,
+            names=self._listing.names,
+            units=torch.arange(len(self)) if units is None else torch.tensor(units.codes),
+            groups=None if groups is None else torch.tensor(groups.codes),
+            group_names=() if groups is None else groups.names,
+            allowed=allowed if self._listing.restricted and own else None,
+        )
+
+    def _with_units(self, images: ImageSet) -> ImageSet:
+        declared = None if self._listing.units is None else images.units.numpy()
+        return replace(images, units=find_units(images.images, declared))
 
     def _labels_among(self, classes: Sequence[str]) -> torch.Tensor | None:
         if self._labels is None:

@@ -23,15 +23,22 @@ class _Copy(NamedTuple):
     label: str | None
 
 
-def survey(sources: Mapping[str, Source], advance: Callable[[int], None]) -> dict[str, Any]:
-    """Each of the `sets`, and the groups of identical images."""
-    sets = {}
+class Survey(NamedTuple):
+    """`found` has the `sets`, and the groups of identical images. `digests` are by set."""
+
+    found: dict[str, Any]
+    digests: dict[str, list[bytes]]
+
+
+def survey(sources: Mapping[str, Source], advance: Callable[[int], None]) -> Survey:
+    sets, digests = {}, {}
     copies: dict[bytes, list[_Copy]] = defaultdict(list)
     for title, source in sources.items():
         seen, unreadable = _look_at(source, advance)
         named = list(source.named_labels())
         for index in sorted(seen):
             copies[seen[index].digest].append(_Copy(title, *named[index]))
+        digests[title] = [seen[index].digest for index in sorted(seen)]
         counts = Counter(named[index][1] for index in seen)
         sets[title] = {
             "origin": source.origin,
@@ -48,10 +55,11 @@ def survey(sources: Mapping[str, Source], advance: Callable[[int], None]) -> dic
         "leaks": lambda group: len({copy.set for copy in group}) > 1,
         "conflicts": lambda group: len({match_key(c.label) for c in group if c.label}) > 1,
     }
-    return {"sets": sets} | {
+    found = {"sets": sets} | {
         kind: [[copy._asdict() for copy in group] for group in groups if applies(group)]
         for kind, applies in kinds.items()
     }
+    return Survey(found, digests)
 
 
 def _look_at(source: Source, advance: Callable[[int], None]) -> tuple[dict[int, _Seen], list[str]]:

@@ -31,9 +31,8 @@ def familiar_outputs(model: Classifier, images: ImageSet, more: ImageSet | None 
     features, labels = outputs["features"][kept], labels[kept]
     if more is not None and len(images) < FEWEST_FAMILIAR:
         extra = more.subset(stratified_part(more, FEWEST_FAMILIAR - len(images), "bank"))
-        assert extra.labels is not None
         found = compute_outputs(model, extra.images, features=True)["features"]
-        features, labels = torch.cat([features, found]), torch.cat([labels, extra.labels])
+        features, labels = torch.cat([features, found]), torch.cat([labels, extra.known_labels])
     model.bank = FeatureBank.fit(features.nan_to_num(), labels).to(model.device)
     return outputs["logits"]
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from shiftproof.core.errors import InputError, collected_warnings
 from shiftproof.data.sources import Data, open_data, open_evaluation_set
+from shiftproof.data.splits import make_splits
 from shiftproof.data.survey import survey
 from shiftproof.data.wording import counted
 from shiftproof.study.folder import FORMAT
@@ -38,7 +39,7 @@ def check(
             sources[SHIFT + name] = open_evaluation_set(own, root=root, labelled=None)
         total = sum(map(len, sources.values()))
         with Progress(progress).task("Reading", total) as advance:
-            found = survey(sources, advance)
+            found, digests = survey(sources, advance)
     errors, classes = [], sources["train"].classes
     if len(classes) < 2:
         errors.append("The training data has only one class. A classifier needs at least two.")
@@ -49,4 +50,13 @@ def check(
             errors.append(str(error))
     if unreadable := sum(len(own["unreadable"]) for own in found["sets"].values()):
         errors.append(f"{counted(unreadable, 'image')} cannot be read. Repair, or use --skip-bad.")
+    if not errors:
+        train = sources["train"].outline(digests["train"])
+        given = train if "validation" in sources else None
+        try:
+            make_splits(
+                train, validation=given, test=None, hold_out_test=False, limit=None, quiet=True
+            )
+        except InputError as error:
+            errors.append(str(error))
     return {"format": FORMAT, **found, "warnings": warnings, "errors": errors}

@@ -75,9 +75,8 @@ def snapshot(model: Classifier) -> dict[str, Tensor]:
 
 
 def accuracy_on(model: Classifier, images: ImageSet) -> float:
-    assert images.labels is not None
     predicted = pool(compute_logits(model, images.images)).argmax(dim=1)
-    return predicted.eq(images.labels).double().mean().item()
+    return predicted.eq(images.known_labels).double().mean().item()
 
 
 class OnStep(Observer):

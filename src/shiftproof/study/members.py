@@ -24,9 +24,8 @@ def measure_diversity(
     model: Classifier, sample: ImageSet, spectrum: Callable[[], Spectrum] | None
 ) -> dict[str, Tensor]:
     """Figures to keep beside a set's logits. `spectrum` gives that of the training images."""
-    assert sample.labels is not None
     picks = spread_over(len(sample), _GRADIENT_IMAGES)
-    gradients = diversity.input_gradients(model, sample.images[picks], sample.labels[picks])
+    gradients = diversity.input_gradients(model, sample.images[picks], sample.known_labels[picks])
     if gradients is None:
         return {}
     figures = {"gradient_diversity": diversity.gradient_diversity(gradients)}

@@ -33,8 +33,7 @@ def save_pace(
     fold: int | None,
 ) -> None:
     """`unseen_error` is the finished model's, on validation images."""
-    assert train.labels is not None
-    labels = train.labels
+    labels = train.known_labels
 
     def picture(index: int) -> str:
         place = folder.picture(pictures_of("train", fold), index)
@@ -81,15 +80,14 @@ def opinion(probe: Tensor, finished: Tensor, labels: Tensor, unseen_error: float
 
 def likely_wrong(probabilities: Tensor, images: ImageSet) -> list[dict[str, Any]]:
     """The images for which another class is far likelier than the label, the clearest first."""
-    assert images.labels is not None
-    own = probabilities.gather(1, images.labels[:, None])[:, 0]
+    own = probabilities.gather(1, images.known_labels[:, None])[:, 0]
     top, suggested = probabilities.max(dim=1)
     order = (top - own).argsort(descending=True, stable=True)
     return [
         {
             "index": index,
             "path": images.names[index],
-            "label": images.classes[images.labels[index]],
+            "label": images.classes[images.known_labels[index]],
             "suggested": images.classes[suggested[index]],
             "suggested_probability": round(float(top[index]), 4),
             "label_probability": round(float(own[index]), 4),

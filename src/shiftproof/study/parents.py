@@ -130,10 +130,10 @@ def _line(
 def _sample(sets: Sets, name: str, seed: int, size: int) -> _Sample:
     source: ImageSet = sets.images[name]
     tested = source.tested_by(seed)
-    assert tested.labels is not None
     if name != CORRUPTED:
         rows = stratified_part(tested, size, NOTE)
-        return _Sample(tested.images[rows], tested.labels[rows], [(name, r) for r in rows.tolist()])
+        places = [(name, row) for row in rows.tolist()]
+        return _Sample(tested.images[rows], tested.known_labels[rows], places)
     # Each image under a few corruptions, in the same pixels that the runs were measured on.
     kinds, positions = cells(sets.corruptions), source.rows_of(seed).tolist()
     pairs = [divmod(i * len(tested) * len(kinds) // size, len(kinds)) for i in range(size)]
@@ -143,7 +143,7 @@ def _sample(sets: Sets, name: str, seed: int, size: int) -> _Sample:
         for row, kind in pairs
     ]
     places = [(cell_name(*kinds[kind]), row) for row, kind in pairs]
-    return _Sample(torch.cat(images), tested.labels[[row for row, _ in pairs]], places)
+    return _Sample(torch.cat(images), tested.known_labels[[row for row, _ in pairs]], places)
 
 
 def _saved_logits(run: RunFolder, sample: _Sample) -> Tensor:

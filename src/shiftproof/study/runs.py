@@ -162,10 +162,9 @@ def _calibrate(
     model: Classifier, validation: ImageSet, train: ImageSet, temperature: float | None
 ) -> dict[str, float]:
     """Set the model's temperature and bank, and return its validation figures."""
-    assert validation.labels is not None
     logits = familiar_outputs(model, validation, train)
     if not logits.isfinite().all():
         raise DivergenceError("the trained model's outputs are not finite; try a lower lr")
-    model.temperature = temperature or fit_temperature(logits, validation.labels)
-    figures = score_labelled(logits, model.temperature, validation.labels).figures
+    model.temperature = temperature or fit_temperature(logits, validation.known_labels)
+    figures = score_labelled(logits, model.temperature, validation.known_labels).figures
     return {"accuracy": figures["accuracy"], "nll": figures["nll"]}

@@ -196,7 +196,7 @@ def adapted_name(logit_name: str) -> str:
 
 
 def _truth(images: ImageSet) -> Truth:
-    assert images.labels is not None
     groups = None if images.groups is None else images.groups.numpy()
     folds = None if images.folds is None else images.folds.numpy()
-    return Truth(images.labels.numpy(), images.units.numpy(), groups, images.group_names, folds)
+    labels, units = images.known_labels.numpy(), images.units.numpy()
+    return Truth(labels, units, groups, images.group_names, folds)

@@ -51,12 +51,11 @@ def measure_sharpness(
 @torch.no_grad()
 def landscape_of(model: Classifier, images: ImageSet, device: torch.device) -> Landscape:
     """The first member's. Each member has a loss of its own, and they are alike but for chance."""
-    assert images.labels is not None
     # A second derivative holds many times the memory of a prediction.
     size = batch_size_for(*model.input_shape[1:], torch.device("cpu"))
+    pairs = zip(images.images.split(size), images.known_labels.split(size), strict=True)
     batches = [
-        (model.network_inputs(pixels.to(device)), labels.to(device))
-        for pixels, labels in zip(images.images.split(size), images.labels.split(size), strict=True)
+        (model.network_inputs(pixels.to(device)), labels.to(device)) for pixels, labels in pairs
     ]
     return Landscape(model.members[0], batches)
 

@@ -83,9 +83,8 @@ class Workshop:
             return
         setup = self.setup.for_final_model(keep_validation=spec.needs_validation)
         runs, test = self.folder.finished_runs(spec.text), self.sets.images[TEST]
-        assert test.labels is not None
         logits = torch.cat([run.read_logits(TEST) for run in runs], dim=1)
-        labels = torch.cat([test.labels[test.rows_of(run.seed)] for run in runs])
+        labels = torch.cat([test.known_labels[test.rows_of(run.seed)] for run in runs])
         seconds, temperature = estimate(setup), fit_temperature(logits, labels)
         try:
             trained = train_run(setup, spec, 0, self.progress, seconds, temperature=temperature)

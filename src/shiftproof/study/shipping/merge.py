@@ -138,8 +138,7 @@ def _inherit_calibration(
 
 
 def _check_barrier(model: Classifier, parents: Sequence[Classifier], images: ImageSet) -> None:
-    labels = images.labels
-    assert labels is not None
+    labels = images.known_labels
 
     def calibrated_loss(classifier: Classifier) -> float:
         logits = compute_logits(classifier, images.images)

@@ -3,6 +3,7 @@ import torch
 from hypothesis import settings
 
 from shiftproof.report import page
+from shiftproof.training.trainer import Trainer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -26,3 +27,16 @@ def _short_reports():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(page, "SECTIONS", page.SECTIONS[:1])
         yield
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """The steps that train; those that only time the machine have a rate of zero."""
+    taken, train_step = [], Trainer.train_step
+
+    def counted(trainer, batch, step):
+        taken.extend([step.index] * (trainer.recipe.lr > 0))
+        return train_step(trainer, batch, step)
+
+    monkeypatch.setattr(Trainer, "train_step", counted)
+    return taken

@@ -1,10 +1,11 @@
 """The manual's commands run, on tiny stand-ins for the data that they name."""
 
+import inspect
 import re
 import shlex
 import shutil
 import sys
-from functools import partial
+from functools import partial, wraps
 
 import numpy as np
 import pytest
@@ -15,6 +16,8 @@ from PIL import Image
 
 import shiftproof
 from shiftproof.cli.app import main
+from shiftproof.methods.spec import parse_specs
+from shiftproof.study.reproduce import CLAIMS
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::shiftproof.InputWarning"),
@@ -22,15 +25,12 @@ pytestmark = [
 ]
 
 FOLDERS = (
-    *("cifar10", "fashion-mnist", "other_task", "night_photos", "night", "new_photos", "drawings"),
+    *("fashion-mnist", "other_task", "night_photos", "night", "new_photos", "drawings"),
     *("held_out", "field_photos", "pacs/art_painting", "pacs/cartoon", "pacs/sketch"),
 )
 MODELS = ("before", "after", "saved_model", "study/runs/erm/seed-0/model")
-# These need a download, a cluster, many images or minutes, so only their options are read.
-LONG = (
-    *("resnet50", "--scheduler", "--workers", "--data-root datasets", "demo", "pacs/photo"),
-    "--limit 20000",
-)
+# These need a download, a cluster or minutes, so they only have to reach the library.
+LONG = ("resnet50", "--scheduler", "--workers", "--data-root datasets", "demo", "pacs/photo")
 
 
 def commands():
@@ -46,6 +46,7 @@ def commands():
 def stand_ins(tmp_path_factory):
     root = tmp_path_factory.mktemp("manual")
     toys.write_folders(root / "photos", 90)
+    toys.write_folders(root / "cifar10", 240, seed=97)  # dfr learns from a tenth of them.
     toys.write_folders(root / "field_labelled", 150, seed=1)
     for seed, name in enumerate(FOLDERS, start=2):
         toys.write_folders(root / name, 48, seed)
@@ -54,7 +55,7 @@ def stand_ins(tmp_path_factory):
     for name in ("one.jpg", "new.jpg"):
         Image.fromarray(toys.coloured(1, seed=98)[0][0]).save(root / name, "PNG")
     options = toys.QUICK | {"epochs": 6}
-    shiftproof.train(root / "photos", model="slim-cnn", out=root / "model", **options)
+    shiftproof.train(root / "photos", model="tiny-cnn", out=root / "model", **options)
     for name in (*MODELS, "study/runs/probe/seed-0/model"):
         shutil.copytree(root / "model", root / name)
     torch.onnx.export(toys.tiny_cnn().eval(), (torch.zeros(1, 3, 8, 8),), root / "theirs.onnx")
@@ -79,7 +80,7 @@ def quickly(line):
     if kind in ("compare", "train"):
         line += " --epochs 1 --limit 32 --batch-size 16 --precision float32"
         is_pretrained = re.search("--pretrained|a1_in1k|saved_model", line)
-        line += " --model saved_model" if is_pretrained else " --model slim-cnn"
+        line += " --model saved_model" if is_pretrained else " --model tiny-cnn"
     if kind in ("compare", "evaluate", "train"):
         line += " --out new"
     if kind in ("compare", "evaluate"):
@@ -88,10 +89,24 @@ def quickly(line):
     return line + " --seeds 1" * (kind == "compare")
 
 
+def only_checked(name):
+    real = getattr(shiftproof, name)
+
+    @wraps(real)
+    def check(*arguments, **keywords):
+        given = inspect.signature(real).bind(*arguments, **keywords).arguments
+        parse_specs(given.get("methods") or given.get("method") or "erm")
+        assert name != "reproduce" or given["name"] in CLAIMS
+        sys.exit(0)
+
+    return check
+
+
 @pytest.mark.parametrize("line", dict.fromkeys(commands()))
 def test_a_command_of_the_manual_runs(line, folder, monkeypatch, capsys):
     if any(sign in line for sign in LONG):
-        status = run(f"{line} --help", monkeypatch)
+        monkeypatch.setattr(shiftproof, line.split()[0], only_checked(line.split()[0]))
+        status = run(line, monkeypatch)
     else:
         monkeypatch.setattr("shiftproof.study.sharpness.IMAGES", 4)
         if "DIR" in line:

@@ -14,7 +14,6 @@ import toys
 from safetensors.torch import load_file
 
 import shiftproof
-from shiftproof.training.trainer import Trainer
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftproof.InputWarning")
 
@@ -34,19 +33,6 @@ TRAINING = OPTIONS | {"method": "groupdro+ema", "out": "stopped"}
 @pytest.fixture(autouse=True)
 def _in_a_copy(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "stored"))
-
-
-@pytest.fixture
-def steps(monkeypatch):
-    """The steps that train; those that only time the machine have a rate of zero."""
-    taken, train_step = [], Trainer.train_step
-
-    def counted(trainer, batch, step):
-        taken.extend([step.index] * (trainer.recipe.lr > 0))
-        return train_step(trainer, batch, step)
-
-    monkeypatch.setattr(Trainer, "train_step", counted)
-    return taken
 
 
 def answer(folder):

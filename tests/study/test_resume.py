@@ -21,7 +21,6 @@ from shiftproof.core.out_folder import locked
 from shiftproof.methods.catalogue import METHODS
 from shiftproof.training import loop
 from shiftproof.training.checkpoints import Checkpoint
-from shiftproof.training.trainer import Trainer
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::shiftproof.InputWarning"),
@@ -185,23 +184,15 @@ def test_a_checkpoint_that_cannot_be_used_is_named(data, tmp_path, stop_after_ch
             shiftproof.train(data, out=tmp_path, **OPTIONS)
 
 
-def test_a_full_disk_gets_a_message_and_loses_no_finished_epoch(data, tmp_path, monkeypatch):
-    whole, steps, train_step = (
-        shiftproof.train(data, out=tmp_path / "whole", **OPTIONS),
-        [],
-        Trainer.train_step,
-    )
-
-    def counted(trainer, batch, step):
-        steps.extend([step.index] * (trainer.recipe.lr > 0))
-        return train_step(trainer, batch, step)
+def test_a_full_disk_gets_a_message_and_loses_no_finished_epoch(data, steps, tmp_path, monkeypatch):
+    whole = shiftproof.train(data, out=tmp_path / "whole", **OPTIONS)
+    steps.clear()
 
     def fill_up_in_the_second_epoch(descriptor):
         if len(steps) == 8:
             steps.append("full")
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(Trainer, "train_step", counted)
     monkeypatch.setattr(os, "fsync", fill_up_in_the_second_epoch)
     with pytest.raises(InputError, match=r"No space left.*still valid"):
         shiftproof.train(data, out=tmp_path / "model", **OPTIONS)

@@ -92,7 +92,7 @@ Model = Annotated[
         _TRAINING,
         "NAME",
         "A timm name, hf:NAME, a saved model, a file of weights, or quick-cnn, wide-cnn, "
-        "small-cnn, slim-cnn, cifar-resnet18, cifar-resnet34, cifar-preact-resnet18, "
+        "small-cnn, slim-cnn, tiny-cnn, cifar-resnet18, cifar-resnet34, cifar-preact-resnet18, "
         "cifar-wrn-40-2 or small-vit.",
     ),
 ]

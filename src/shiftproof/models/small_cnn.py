@@ -6,10 +6,12 @@ from itertools import pairwise
 from torch import Tensor, nn
 
 
-def small_cnn(channels: int, classes: int, widths: Sequence[int] = (16, 48, 96, 192)) -> nn.Module:
-    """Seven convolutions: a narrow stem, then three stages that each halve the image."""
+def small_cnn(
+    channels: int, classes: int, widths: Sequence[int] = (16, 48, 96, 192), stride: int = 1
+) -> nn.Module:
+    """A narrow stem with that `stride`, then stages of two convolutions that halve the image."""
     return nn.Sequential(
-        _unit(channels, widths[0]),
+        _unit(channels, widths[0], stride=stride),
         *(layer for pair in pairwise(widths) for layer in _stage(*pair)),
         nn.AdaptiveMaxPool2d(1),
         nn.Flatten(),
@@ -22,9 +24,9 @@ def _stage(inputs: int, outputs: int) -> list[nn.Module]:
     return [_unit(inputs, outputs, pool=True), _Residual(*_unit(outputs, outputs))]
 
 
-def _unit(inputs: int, outputs: int, *, pool: bool = False) -> nn.Sequential:
+def _unit(inputs: int, outputs: int, *, stride: int = 1, pool: bool = False) -> nn.Sequential:
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, 3, padding=1, bias=False),
+        nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False),
         # Pooling first leaves the norm and the activation a quarter of the values.
         nn.MaxPool2d(2, ceil_mode=True) if pool else nn.Identity(),
         nn.BatchNorm2d(outputs),

@@ -16,7 +16,6 @@ from shiftproof.study.claims.measures.measure import CLEAN, SHIFTED, Measure
 from shiftproof.study.claims.measures.other_data import anomaly_auroc, transfer
 from shiftproof.study.claims.measures.training import SHARPNESS
 from shiftproof.study.claims.settings import (
-    HEADLINE,
     NOISY,
     QUICK,
     SIDE,
@@ -57,6 +56,7 @@ def _imagenet(model: str) -> Study:
     )
 
 
+_HEADLINE = varied(SIDE, "cifar10-6k", model="slim-cnn", limit=6000)
 _TEN, _HUNDRED = _cifar("cifar10"), _cifar("cifar100")
 _VIT = _imagenet("vit_base_patch16_224")
 
@@ -203,8 +203,12 @@ def _probes(study: Study, forms: Sequence[str], measures: Sequence[Measure], tim
     return Studies([study.of(*forms)], measures, checks, time)
 
 
-def half_of_slim_cnn(classes: int) -> nn.Module:
-    return small_cnn(3, classes, widths=(4, 12, 24, 48))
+def half_of_tiny_cnn(classes: int) -> nn.Module:
+    return small_cnn(3, classes, widths=(8, 16, 32), stride=2)
+
+
+def twice_tiny_cnn(classes: int) -> nn.Module:
+    return small_cnn(3, classes, widths=(32, 64, 128), stride=2)
 
 
 def _from_domain(source: str) -> Measure:
@@ -217,7 +221,9 @@ CLAIMS = (
         name="anchor-corruptions",
         statement="Anchoring with masking beats it without, and that beats plain training, in "
         "accuracy and calibration, on the common and the C-bar corruptions.",
-        small=_corruptions([HEADLINE], _LONGER, Corrupted("main", 500, QUICK_SEVERITIES), "35 min"),
+        small=_corruptions(
+            [_HEADLINE], _LONGER, Corrupted("main", 500, QUICK_SEVERITIES), "35 min"
+        ),
         paper=_corruptions(
             [_TEN, _HUNDRED, *(_cifar(data, "cifar-wrn-40-2") for data in ("cifar10", "cifar100"))],
             _FORMS,
@@ -235,7 +241,7 @@ CLAIMS = (
     Claim(
         name="anchor-protocols",
         statement="One reference, several references and transduction are equally accurate.",
-        small=_protocols(HEADLINE, _LONGER[-1], "12 min"),
+        small=_protocols(_HEADLINE, _LONGER[-1], "12 min"),
         paper=_protocols(_TEN, _MASKED, on_a_gpu("two hours")),
     ),
     Claim(
@@ -248,7 +254,7 @@ CLAIMS = (
     Claim(
         name="anchor-flatness",
         statement="Masking finds a flatter optimum.",
-        small=_flatness(HEADLINE, _LONGER, "40 min"),
+        small=_flatness(_HEADLINE, _LONGER, "40 min"),
         paper=_flatness(_TEN, _FORMS, on_a_gpu("six hours")),
     ),
     Claim(
@@ -269,9 +275,9 @@ CLAIMS = (
         statement="The gain under corruption grows with the network.",
         small=_capacity(
             [
-                varied(SIDE, "cifar10-3k-narrow", model=half_of_slim_cnn),
+                varied(SIDE, "cifar10-2k-narrow", model=half_of_tiny_cnn),
                 SIDE,
-                varied(SIDE, "cifar10-3k-wide", model="small-cnn"),
+                varied(SIDE, "cifar10-2k-wide", model=twice_tiny_cnn),
             ],
             [QUICK.accuracy(), CLEAN],
             "20 min",
@@ -290,7 +296,7 @@ CLAIMS = (
         name="anchor-probes",
         statement="Anchored features transfer better.",
         small=_probes(
-            HEADLINE,
+            _HEADLINE,
             _LONGER,
             [
                 transfer("Photos", "pacs-photo", ["pacs-photo"], 2000),

@@ -1,7 +1,5 @@
 """The claims of the paper on spurious feature diversification, and of WiSE-FT."""
 
-from collections.abc import Sequence
-
 from shiftproof.study.claims.checks import Cell, Check, versus
 from shiftproof.study.claims.claim import Claim
 from shiftproof.study.claims.diversification import Diversification
@@ -13,20 +11,28 @@ from shiftproof.study.claims.study import Study
 from shiftproof.study.settings import TrainingOptions
 from shiftproof.study.verdict.goals import SHIFT
 
+# The default recipe of a CPU, fixed so that a GPU runs the same.
+_PACS = Study(
+    name="pacs-dinov2",
+    data="pacs-photo",
+    shift={domain: f"pacs-{domain}" for domain in ("art", "cartoon", "sketch")},
+    shifted_images=300,
+    training=TrainingOptions(model="hf:facebook/dinov2-small", size=112, limit=640, epochs=3),
+    goal=None,
+)
 
-def _pacs(name: str, model: str) -> Study:
-    """The default recipe of a CPU, fixed so that a GPU runs the same."""
-    return Study(
-        name=f"pacs-{name}",
-        data="pacs-photo",
-        shift={domain: f"pacs-{domain}" for domain in ("art", "cartoon", "sketch")},
-        shifted_images=600,
-        training=TrainingOptions(model=model, pretrained=True, size=112, limit=640, epochs=3),
-        goal=None,
-    )
+_IMAGENET = Study(
+    name="imagenet-clip",
+    data="imagenet",
+    shift={name: f"imagenet-{name}" for name in ("v2", "r", "a", "sketch")},
+    training=TrainingOptions(
+        model="hf:openai/clip-vit-base-patch32", epochs=10, batch_size=512, lr=3e-5
+    ),
+    goal=None,
+)
 
 
-def _bang(studies: Sequence[Study], start: str, time: str) -> Studies:
+def _bang(study: Study, start: str, time: str) -> Studies:
     """`start` is the method that gives the weights before fine-tuning."""
 
     def checks(at: str) -> list[Check]:
@@ -37,8 +43,8 @@ def _bang(studies: Sequence[Study], start: str, time: str) -> Studies:
             Check("FalseFalseTrue nets WiSE-FT a gain", [Cell(at, "wise", FALSE_FALSE_TRUE.title)]),
         ]
 
-    each = [on_sets(name.capitalize(), SHIFT + name) for name in studies[0].shift]
-    studies = [study.of("erm", start, "wise", "bang") for study in studies]
+    each = [on_sets(name.capitalize(), SHIFT + name) for name in study.shift]
+    studies = [study.of("erm", start, "wise", "bang")]
     return Studies(studies, [SHIFTED, CLEAN, *each, FALSE_FALSE_TRUE], checks, time)
 
 
@@ -61,26 +67,8 @@ _BANG = Claim(
     name="bang-pacs",
     statement="Under shift, BANG beats WiSE-FT, which beats both its parents, and FalseFalseTrue "
     "explains much of the gain.",
-    small=_bang(
-        [_pacs("dinov2", "hf:facebook/dinov2-small"), _pacs("resnet18", "resnet18.a1_in1k")],
-        "probe",
-        "60 min",
-    ),
-    paper=_bang(
-        [
-            Study(
-                name="imagenet-clip",
-                data="imagenet",
-                shift={name: f"imagenet-{name}" for name in ("v2", "r", "a", "sketch")},
-                training=TrainingOptions(
-                    model="hf:openai/clip-vit-base-patch32", epochs=10, batch_size=512, lr=3e-5
-                ),
-                goal=None,
-            )
-        ],
-        "wise:alpha=0",
-        on_a_gpu("days, and 220 GB of disk,"),
-    ),
+    small=_bang(_PACS, "probe", "60 min"),
+    paper=_bang(_IMAGENET, "wise:alpha=0", on_a_gpu("days, and 220 GB of disk,")),
 )
 
 CLAIMS = (_THEORY, _MULTICOLOR, _BANG)

@@ -46,10 +46,9 @@ class MultiColor:
                     formats.write_tensors(path, _outputs(digits, test, seed), FORMAT)
                 outputs.append(formats.read_tensors(path))
                 advance(1)
-        assert test.labels is not None
         rows: list[dict[str, Any]] = [
             {"set": name, "p": p}
-            | _figures(torch.stack([own[f"{name}/{p}"] for own in outputs]), test.labels)
+            | _figures(torch.stack([own[f"{name}/{p}"] for own in outputs]), test.known_labels)
             for name in _SETS
             for p in _SHIFTS
         ]
@@ -65,8 +64,7 @@ class MultiColor:
 
 @torch.no_grad()
 def _predict(network: torch.nn.Module, test: ImageSet, p: float, together: bool) -> Tensor:
-    assert test.labels is not None
-    return network(paint(test.images[:], test.labels, p, together=together))
+    return network(paint(test.images[:], test.known_labels, p, together=together))
 
 
 def _outputs(digits: Examples, test: ImageSet, seed: int) -> dict[str, Tensor]:

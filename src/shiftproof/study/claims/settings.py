@@ -8,15 +8,16 @@ from shiftproof.study.claims.measures.corrupted import Corrupted
 from shiftproof.study.claims.study import Study
 from shiftproof.study.settings import TrainingOptions
 
-_SLIM = TrainingOptions(model="slim-cnn", epochs=10)
-
-HEADLINE = Study(name="cifar10-6k", data="cifar10", training=replace(_SLIM, limit=6000))
-SIDE = Study(name="cifar10-3k", data="cifar10", training=replace(_SLIM, limit=3000))
-NOISY = replace(SIDE, name="cifar10n-3k", data="cifar10n", test="cifar10")
-SPURIOUS = Study(
-    name="cifar10-spurious-colour",
+SIDE = Study(
+    name="cifar10-2k",
     data="cifar10",
-    training=replace(_SLIM, limit=12_000, epochs=4, batch_size=128, alter="spurious-colour"),
+    training=TrainingOptions(model="tiny-cnn", epochs=10, limit=2000),
+)
+NOISY = replace(SIDE, name="cifar10n-2k", data="cifar10n", test="cifar10")
+SPURIOUS = replace(
+    SIDE,
+    name="cifar10-spurious-colour",
+    training=replace(SIDE.training, limit=8000, epochs=4, alter="spurious-colour"),
     goal="worst-group",
 )
 

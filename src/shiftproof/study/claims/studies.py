@@ -61,11 +61,11 @@ class Studies:
 
     def _check_data(self, place: Workplace) -> None:
         """The last study's data must not be missed after hours."""
-        root = place.data_root
-        for data in dict.fromkeys(data for study in self.studies for data in study.needed_data):
-            check_present(data, root)
-        for data in dict.fromkeys(data for each in self.measures for data in each.needs(root)):
-            check_present(data, root, labelled=False)  # Anomalies have no labels.
+        needed = {data: True for study in self.studies for data in study.needed_data}
+        for measure in self.measures:
+            needed = {**measure.needs(place.data_root), **needed}
+        for data, labelled in needed.items():
+            check_present(data, place.data_root, labelled=labelled)
 
     def _read(self, finished: Finished) -> Readings:
         study, readings = finished.declared, {}

@@ -8,7 +8,6 @@ from shiftproof.study.claims.findings import LOWER, WITHIN_A_POINT, Expectation
 from shiftproof.study.claims.measures.measure import CLEAN, STEPS, WORST_GROUP
 from shiftproof.study.claims.measures.training import SHARPNESS, agreement
 from shiftproof.study.claims.settings import (
-    HEADLINE,
     NOISY,
     SIDE,
     SPURIOUS,
@@ -21,6 +20,7 @@ from shiftproof.study.claims.study import Study
 from shiftproof.study.claims.useful_toy import Toy
 from shiftproof.study.settings import TrainingOptions
 
+_HEADLINE = varied(SIDE, "cifar10-5k-useful", limit=5000)
 _UNGUARDED, _PAPER_SAM = "useful:guard=false", "sam:rho=0.1"
 _FOR_GROUPS = ("balance:by=group", "groupdro", "dfr", "irm", "useful", _UNGUARDED, "jtt", "eiil")
 
@@ -138,7 +138,7 @@ CLAIMS = (
         name="useful-accuracy",
         statement="USEFUL improves SGD and SAM, with and without TrivialAugment, and beats a "
         "random choice of examples. Do JTT and EIIL?",
-        small=_accuracy([(HEADLINE, "useful")], "sam", "80 min"),
+        small=_accuracy([(_HEADLINE, "useful")], "sam", "80 min"),
         paper=_accuracy(
             [
                 (_paper("cifar10"), _as_published(8)),
@@ -159,7 +159,7 @@ CLAIMS = (
     Claim(
         name="useful-flatness",
         statement="λmax is highest for SGD, lower with USEFUL, and lowest for SAM.",
-        small=_flatness(HEADLINE, "useful", "sam", "30 min"),
+        small=_flatness(_HEADLINE, "useful", "sam", "30 min"),
         paper=_flatness(_paper("cifar10"), _as_published(8), _PAPER_SAM, on_a_gpu("half a day")),
     ),
     Claim(
@@ -189,7 +189,7 @@ CLAIMS = (
         small=Studies(
             [
                 NOISY.of("erm", "useful", _UNGUARDED),
-                varied(SIDE, "cifar10-long-tail", limit=12_000, alter="long-tail").of(
+                varied(SIDE, "cifar10-long-tail", limit=8000, alter="long-tail").of(
                     "erm", "balance", "useful", "useful:per_class=false"
                 ),
                 varied(SIDE, "cifar10-pasted-digit", alter="pasted-digit").of("erm", "useful"),

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from shiftproof.evaluation.logits import batch_size
 from shiftproof.models.anchoring.network import AnchoredNetwork, Prediction
-from shiftproof.study.claims.measures.measure import Answers, Measure, answers, labels_of
+from shiftproof.study.claims.measures.measure import Answers, Measure, answers
 from shiftproof.study.claims.study import Finished
 from shiftproof.study.folder import RunFolder
 from shiftproof.study.verdict.goals import TEST
@@ -40,7 +40,7 @@ def _accuracy(
         def compute() -> dict[str, Tensor]:
             batches = (some.to(model.device) for some in test.images.split(batch_size(model)))
             guesses = [logits(network, model.network_inputs(b)).argmax(dim=1) for b in batches]
-            return {"correct": torch.cat(guesses).cpu() == labels_of(test)}
+            return {"correct": torch.cat(guesses).cpu() == test.known_labels}
 
         return answers(TEST, test, study.kept(run, name, compute)["correct"])
 

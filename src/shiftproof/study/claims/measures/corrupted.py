@@ -16,7 +16,7 @@ from shiftproof.data.splits import stratified_part
 from shiftproof.evaluation import diversity
 from shiftproof.evaluation.logits import compute_logits
 from shiftproof.models.classifier import pool
-from shiftproof.study.claims.measures.measure import Answers, Measure, answers, labels_of
+from shiftproof.study.claims.measures.measure import Answers, Measure, answers
 from shiftproof.study.claims.study import Finished
 from shiftproof.study.folder import RunFolder
 from shiftproof.study.members import spread_over
@@ -77,7 +77,7 @@ class Corrupted:
     def _figures(self, study: Finished, run: RunFolder) -> dict[str, Tensor]:
         def compute() -> dict[str, Tensor]:
             model, clean, correct, each = study.model(run), self._clean(study), [], []
-            labels = labels_of(clean)
+            labels = clean.known_labels
             for images in self._copies(study, clean.images):
                 logits = compute_logits(model, images)
                 said = pool(logits.double(), model.temperature)
@@ -95,7 +95,7 @@ class Corrupted:
             model, clean, each = study.model(run), self._clean(study), []
             few = clean.subset(spread_over(len(clean), _GRADIENT_IMAGES))
             for images in self._copies(study, few.images):
-                gradients = diversity.input_gradients(model, images[:], labels_of(few))
+                gradients = diversity.input_gradients(model, images[:], few.known_labels)
                 assert gradients is not None
                 each.append(diversity.gradient_diversity(gradients))
             return {"diversity": torch.tensor(each)}

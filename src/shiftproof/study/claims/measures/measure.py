@@ -1,6 +1,6 @@
 """A column of a claim's table, and the columns that a study has already worked out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -26,23 +26,18 @@ class Measure:
     Attributes:
         in_points: It is a rate, and is shown in percent.
         kind: How answers become an accuracy.
-        needs: Gives the data that it reads besides the study's, from the data root.
+        needs: From the data root, gives the other data that it reads, and whether with labels.
     """
 
     title: str
     read: Callable[[Finished, RunFolder], float | Answers | None]
     in_points: bool = True
     kind: goals.Measure = goals.Measure.ACCURACY
-    needs: Callable[[Path | None], Sequence[str]] = lambda root: ()
-
-
-def labels_of(images: ImageSet) -> Tensor:
-    assert images.labels is not None
-    return images.labels
+    needs: Callable[[Path | None], Mapping[str, bool]] = lambda root: {}
 
 
 def answers(name: str, images: ImageSet, correct: Tensor) -> Answers:
-    return {name: (Truth(labels_of(images).numpy(), images.units.numpy(), None), correct.numpy())}
+    return {name: (Truth(images.known_labels.numpy(), images.units.numpy(), None), correct.numpy())}
 
 
 def on_sets(title: str, prefix: str, kind: goals.Measure = goals.Measure.ACCURACY) -> Measure:

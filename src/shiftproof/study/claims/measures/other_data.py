@@ -15,7 +15,7 @@ from shiftproof.evaluation.logits import compute_outputs
 from shiftproof.models.abstention import anomaly_scores
 from shiftproof.models.classifier import pool
 from shiftproof.models.linear import fit_linear
-from shiftproof.study.claims.measures.measure import Answers, Measure, answers, labels_of
+from shiftproof.study.claims.measures.measure import Answers, Measure, answers
 from shiftproof.study.claims.study import Finished
 from shiftproof.study.folder import RunFolder
 from shiftproof.study.members import spread_over
@@ -30,14 +30,14 @@ def anomaly_auroc(title: str, data: str, score: str | None = None) -> Measure:
     NAME-test-2000.npz in the data root stands in for the whole set, and saves its download.
     """
 
-    def needs(root: Path | None) -> list[str]:
+    def found_in(root: Path | None) -> str:
         sample = (root or default_root()) / f"{data}-test-{_ANOMALIES}.npz"
-        return [str(sample) if sample.is_file() else data]
+        return str(sample) if sample.is_file() else data
 
     def read(study: Finished, run: RunFolder) -> float:
         def compute() -> dict[str, Tensor]:
             model, scores = study.model(run), []
-            others = _read(study, needs(study.place.data_root)[0], labelled=False)
+            others = _read(study, found_in(study.place.data_root), labelled=False)
             for whole in (study.shop.sets.images[TEST], others):
                 outputs = compute_outputs(model, whole.images[spread_over(len(whole), _ANOMALIES)])
                 said = pool(outputs["logits"], model.temperature)
@@ -48,7 +48,7 @@ def anomaly_auroc(title: str, data: str, score: str | None = None) -> Measure:
 
         return study.kept(run, f"anomalies-{data}-{score}", compute)["auroc"].item()
 
-    return Measure(title, read, needs=needs)
+    return Measure(title, read, needs=lambda root: {found_in(root): False})
 
 
 def transfer(title: str, source: str, targets: Sequence[str], images: int) -> Measure:
@@ -71,16 +71,16 @@ def transfer(title: str, source: str, targets: Sequence[str], images: int) -> Me
             def features(part: ImageSet) -> Tensor:
                 return compute_outputs(model, part.images, features=True)["features"].double()
 
-            head = fit_linear(features(train), labels_of(train), torch.ones(len(train)))
+            head = fit_linear(features(train), train.known_labels, torch.ones(len(train)))
             return {
-                data: F.linear(features(test), *head).argmax(dim=1) == labels_of(test)
+                data: F.linear(features(test), *head).argmax(dim=1) == test.known_labels
                 for data, test in tests.items()
             }
 
         correct = study.kept(run, "-".join(("probe", source, *targets, str(images))), compute)
         return {data: answers(data, test, correct[data])[data] for data, test in tests.items()}
 
-    return Measure(title, read, needs=lambda root: [source, *targets])
+    return Measure(title, read, needs=lambda root: dict.fromkeys([source, *targets], True))
 
 
 def _read(

@@ -12,20 +12,22 @@ from shiftproof.study.claims.settings import SIDE, varied
 from shiftproof.study.claims.studies import Studies
 from shiftproof.study.claims.study import Study
 
-_PLAIN, _LONGER = "erm", "erm:epochs=20"
-# Each gets the epochs that cost, by its step's time on a CPU, as much as 20 plain ones.
-_SINGLE = ("trivialaugment:epochs=19", "augmix:epochs=17")
+_PLAIN, _LONGER = "erm", "erm:epochs=32"
+# Each gets the epochs that cost, by its step's time on a CPU, as much as 32 plain ones.
+_SINGLE = ("trivialaugment:epochs=28", "augmix:epochs=18")
 _CANDIDATES = (
     _LONGER,
     *_SINGLE,
-    "anchor:epochs=20",
-    "augmix+trivialaugment:epochs=16",
-    "anchor+augmix:epochs=17",
-    "anchor+trivialaugment:epochs=19",
+    "anchor:epochs=30",
+    "augmix+trivialaugment:epochs=17",
+    "anchor+augmix:epochs=18",
+    "anchor+trivialaugment:epochs=25",
     "mixup+augmix:epochs=17",
-    "sam+augmix:epochs=9",
-    "useful+augmix:epochs=13",
-    "forde:members=2+augmix:epochs=7",
+    "sam+augmix:epochs=11",
+    "sam+trivialaugment:epochs=14",
+    "useful+augmix:epochs=14",
+    "useful+trivialaugment:epochs=20",
+    "forde:members=2+augmix:epochs=6",
 )
 _CHOOSING = Corrupted("held-out", 1000, QUICK_SEVERITIES).accuracy("Held-out corruptions")
 _REPORTED = Corrupted("main", 500, QUICK_SEVERITIES).accuracy()
@@ -70,7 +72,7 @@ CLAIMS = (
         "accurate under corruption? It is chosen on validation images and the four held-out "
         "corruptions, and reported on test images and the 15 others.",
         small=Search(
-            varied(SIDE, "cifar10-4k-quick", model="quick-cnn", limit=4000),
+            varied(SIDE, "cifar10-best-recipe", limit=2500, epochs=16),
             _CANDIDATES,
             (_LONGER, *_SINGLE),
             "60 min",

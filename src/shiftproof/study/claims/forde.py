@@ -19,7 +19,7 @@ _SPACES = ("weight", "function", "feature")
 # A short run needs our default's stronger repulsion. The paper's is the exact form.
 _THREE = {"ensemble": "ensemble:members=3", "forde": "forde:members=3"}
 _TEN = {"ensemble": "ensemble:members=10", "forde": "forde:members=10:exact=true"}
-_HEADLINE = varied(SIDE, "cifar10-5k-forde", limit=5000)
+_HEADLINE = varied(SIDE, "cifar10-4k-forde", limit=4000)
 
 
 def _paper(data: str, schedule: str = "to-a-hundredth", **changes: object) -> Study:

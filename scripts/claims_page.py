@@ -28,9 +28,9 @@ only if its whole 95% interval says so. Otherwise it is **too small to tell**.
 These are small networks in short runs, far from the papers' hundreds of epochs: a reversal here
 shows what to expect at this cost, and does not refute a paper. "Paper" is the paper's own figure,
 at its own scale; a dash means that we quote only its direction. Rates are in percent, with the
-standard deviation over the seeds, and differences are in points. [Reproducing](reproduce.md)
-has the commands, the hardware and the method, and each [method's card](methods/index.md) has our
-other measurements of it.
+standard deviation over the seeds, and differences are in points. A method's own `epochs` replaces
+its study's. [Reproducing](reproduce.md) has the commands, the hardware and the method, and each
+[method's card](methods/index.md) has our other measurements of it, most on a larger network.
 """
 
 

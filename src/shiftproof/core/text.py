@@ -1,7 +1,20 @@
 """Text for people, and users' text made safe for a terminal or a file name."""
 
 import hashlib
+import os
 import re
+from collections.abc import Sequence
+
+
+def a_few(items: Sequence[str], most: int = 5) -> str:
+    """The first items, quoted, and the number of the others: "'a', 'b' and 3 more"."""
+    shown = ", ".join(repr(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "1 image" or "2 images"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:
@@ -25,3 +38,8 @@ def file_name(text: str) -> str:
         return text.replace(":", "_")
     digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:8]
     return f"{re.sub(r'[^a-z0-9=+]+', '-', text.lower())[:60].strip('-')}~{digest}"
+
+
+def in_unicode(file_name: str) -> str:
+    """Spell out the bytes of a file name that are not UTF-8: no report could hold them."""
+    return os.fsencode(file_name).decode(errors="backslashreplace")

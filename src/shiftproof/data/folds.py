@@ -7,8 +7,8 @@ import torch
 
 from shiftproof.core.errors import InputError
 from shiftproof.core.seeds import generator
+from shiftproof.core.text import counted
 from shiftproof.data.image_set import ImageSet
-from shiftproof.data.wording import counted
 
 NO_FOLD = -1
 

@@ -7,11 +7,11 @@ from functools import reduce
 import torch
 
 from shiftproof.core.errors import InputError, did_you_mean, warn
+from shiftproof.core.text import a_few, counted
 from shiftproof.data.class_names import match_key
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.splits import joined
 from shiftproof.data.units import find_units
-from shiftproof.data.wording import a_few, counted
 
 
 def hold_out(parts: Mapping[str, ImageSet], group: str) -> tuple[dict[str, ImageSet], ImageSet]:

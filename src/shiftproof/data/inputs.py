@@ -13,12 +13,12 @@ from PIL import Image
 from torch import Tensor
 
 from shiftproof.core.errors import InputError
+from shiftproof.core.text import in_unicode
 from shiftproof.data.decoding import decode, decode_opened
 from shiftproof.data.readers import table
 from shiftproof.data.readers.arrays import array_pictures, as_numpy
 from shiftproof.data.readers.npz import list_npz
 from shiftproof.data.readers.walking import walk
-from shiftproof.data.wording import in_unicode
 
 OneInput = str | os.PathLike[str] | Image.Image | Tensor | NDArray[Any]
 Inputs = OneInput | Iterable[OneInput]

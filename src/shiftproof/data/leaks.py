@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from shiftproof.core.errors import warn
+from shiftproof.core.text import counted
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.units import sketch
-from shiftproof.data.wording import counted
 
 _EXAMPLES = 3
 

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from shiftproof.core.errors import InputError, did_you_mean, warn
+from shiftproof.core.text import a_few, counted
 from shiftproof.data import limits
 from shiftproof.data.cache import decoded
 from shiftproof.data.class_names import is_number, match_key, tidy
@@ -18,7 +19,6 @@ from shiftproof.data.pixels import DIGEST_BYTES, Pixels
 from shiftproof.data.readers.listing import Faults, Listing, Shape
 from shiftproof.data.splits import choose_images
 from shiftproof.data.units import find_units
-from shiftproof.data.wording import a_few, counted
 
 _SKIPPING = "In train, compare and evaluate, --skip-bad goes on without them."
 # 12-bit values in a 16-bit file come out at 16 or below.

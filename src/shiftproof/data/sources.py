@@ -8,6 +8,7 @@ from typing import Any
 from torch.utils.data import Dataset
 
 from shiftproof.core.errors import InputError, did_you_mean, warn
+from shiftproof.core.text import a_few
 from shiftproof.data.class_names import require_distinct
 from shiftproof.data.readers import table
 from shiftproof.data.readers.datasets import list_dataset
@@ -16,7 +17,6 @@ from shiftproof.data.readers.listing import Listing, NoLabelsError, Parts
 from shiftproof.data.readers.named import NAMES, known_name, named_parts
 from shiftproof.data.readers.npz import list_npz
 from shiftproof.data.source import Source
-from shiftproof.data.wording import a_few
 
 Data = str | os.PathLike[str] | Dataset[Any]
 

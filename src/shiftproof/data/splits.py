@@ -9,8 +9,8 @@ from torch import Tensor
 
 from shiftproof.core.errors import InputError, warn
 from shiftproof.core.seeds import generator
+from shiftproof.core.text import a_few, counted
 from shiftproof.data.image_set import ImageSet
-from shiftproof.data.wording import a_few, counted
 
 MOST_HELD_OUT = 2500
 _SEED = 0

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from shiftproof.core import formats
 from shiftproof.core.errors import InputError
-from shiftproof.data.wording import a_few
+from shiftproof.core.text import a_few
 
 State = Mapping[str, Tensor]
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from markupsafe import Markup
 
+from shiftproof.core.text import counted
+
 UNKNOWN = "–"
 
 
@@ -84,10 +86,6 @@ def file_size(size: float) -> str:
         if size >= length:
             return f"{size / length:.1f} {unit}"
     return f"{size / 1e3:.1f} kB"
-
-
-def counted(count: int | None, noun: str) -> str:
-    return f"{number(count)} {noun}{'' if count == 1 else 's'}"
 
 
 def promises(thresholds: Mapping[str, Any]) -> str:

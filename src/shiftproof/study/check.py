@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from shiftproof.core.errors import InputError, collected_warnings
+from shiftproof.core.text import counted
 from shiftproof.data.sources import Data, open_data, open_evaluation_set
 from shiftproof.data.splits import make_splits
 from shiftproof.data.survey import survey
-from shiftproof.data.wording import counted
 from shiftproof.study.folder import FORMAT
 from shiftproof.study.progress import Progress
 from shiftproof.study.settings import SetOptions, StrPath, optional_path

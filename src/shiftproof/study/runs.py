@@ -8,8 +8,8 @@ from typing import Any
 
 from shiftproof.core.batch import Step
 from shiftproof.core.errors import warn
+from shiftproof.core.text import a_few
 from shiftproof.data.image_set import ImageSet
-from shiftproof.data.wording import a_few
 from shiftproof.evaluation.calibration import (
     familiar_outputs,
     set_thresholds,

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from shiftproof.core.errors import InputError, warn
+from shiftproof.core.text import counted
 from shiftproof.data.alterations import Alteration
 from shiftproof.data.folds import NO_FOLD, with_folds
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.leaks import warn_of_leaks
 from shiftproof.data.splits import MOST_HELD_OUT, Splits, joined, make_splits
-from shiftproof.data.wording import counted
 from shiftproof.study.defaults import FEW_IMAGES, FOLDS
 from shiftproof.study.verdict.goals import TEST
 

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftproof.core.errors import InputError
+from shiftproof.core.text import a_few
 from shiftproof.data.class_names import in_order, is_number, match_key
 from shiftproof.data.readers.arrays import array_pictures
 from shiftproof.data.readers.folders import folder_parts
 from shiftproof.data.readers.listing import Column, Listing
-from shiftproof.data.wording import a_few
 
 Cell = tuple[str, int]
 

@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image
 
 from shiftproof.core.errors import InputError, warn
+from shiftproof.core.text import a_few, counted, in_unicode
 from shiftproof.data.class_names import in_order, match_key
 from shiftproof.data.decoding import decode, header_shape
 from shiftproof.data.readers.listing import Column, Home, Listing, NoLabelsError, Parts, Shape
 from shiftproof.data.readers.walking import Tree, walk
-from shiftproof.data.wording import a_few, counted, in_unicode
 
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftproof.core.errors import InputError
+from shiftproof.core.text import a_few, in_unicode
 from shiftproof.data import storage
 from shiftproof.data.limits import check_images
 from shiftproof.data.readers.arrays import array_pictures
 from shiftproof.data.readers.columns import column, label_column
 from shiftproof.data.readers.listing import Home, Listing, NoLabelsError
-from shiftproof.data.wording import a_few, in_unicode
 
 
 def list_npz(path: Path, labelled: bool) -> Listing:

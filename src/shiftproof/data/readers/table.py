@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from shiftproof.core.errors import InputError, did_you_mean, warn
+from shiftproof.core.text import counted, in_unicode
 from shiftproof.data.class_names import match_key, tidy
 from shiftproof.data.limits import MOST_TABLE_BYTES, check_images
 from shiftproof.data.readers.columns import column
 from shiftproof.data.readers.folders import SPLITS, FilePictures
 from shiftproof.data.readers.listing import Column, Home, Listing, NoLabelsError, Parts
-from shiftproof.data.wording import counted, in_unicode
 
 SUFFIXES = (".csv", ".tsv")
 _HEADERS = {

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from shiftproof.core.errors import InputError
-from shiftproof.data.wording import a_few
+from shiftproof.core.text import a_few
 from shiftproof.models.weight_files import State, plain_key
 
 _LEAST_SIZE = 64  # In a smaller tensor, a correlation may be chance.

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shiftproof.core.errors import InputError
-from shiftproof.data.wording import a_few
+from shiftproof.core.text import a_few
 from shiftproof.models.hugging_face.hub import PREFIX, fetching
 
 CLIP = "clip"

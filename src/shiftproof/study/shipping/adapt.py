@@ -9,6 +9,7 @@ import torch
 from shiftproof.core import out_folder
 from shiftproof.core.errors import InputError, collected_warnings, warn
 from shiftproof.core.seeds import generator
+from shiftproof.core.text import a_few, counted
 from shiftproof.data.decoding import decoding_threads
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.inputs import Inputs, items
@@ -16,7 +17,6 @@ from shiftproof.data.pixels import Pixels
 from shiftproof.data.sources import Data
 from shiftproof.data.splits import halves
 from shiftproof.data.units import find_units
-from shiftproof.data.wording import a_few, counted
 from shiftproof.evaluation.adaptation import adapt_statistics, check_adaptable
 from shiftproof.evaluation.calibration import familiar_outputs, set_thresholds
 from shiftproof.evaluation.prediction import load_all

@@ -9,9 +9,9 @@ import torch.nn.functional as F
 
 from shiftproof.core import out_folder
 from shiftproof.core.errors import InputError, collected_warnings, warn
+from shiftproof.core.text import a_few
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.sources import Data
-from shiftproof.data.wording import a_few
 from shiftproof.evaluation.logits import compute_logits
 from shiftproof.evaluation.temperature import fit_temperature
 from shiftproof.evaluation.thresholds import Target

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shiftproof.data.wording import counted
+from shiftproof.core.text import counted
 from shiftproof.study.verdict.goals import Goal
 from shiftproof.study.verdict.intervals import ROUNDING, Margin
 from shiftproof.study.verdict.recommendation import (

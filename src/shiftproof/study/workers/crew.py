@@ -9,8 +9,7 @@ from typing import Any
 import cloudpickle
 
 from shiftproof.core.errors import InputError, warn
-from shiftproof.core.text import file_name
-from shiftproof.data.wording import counted
+from shiftproof.core.text import counted, file_name
 from shiftproof.study.fitting import fits_of
 from shiftproof.study.folder import RunFolder
 from shiftproof.study.sets import logit_names

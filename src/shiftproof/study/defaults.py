@@ -19,7 +19,7 @@ Shape = tuple[int, int, int]
 
 HEAD_LR = 1e-3  # New heads on a frozen network need more than a fine-tuning rate.
 
-BEST = "hf:facebook/dinov2-small"  # See the PACS table in docs/methods/merging.md.
+BEST = "hf:facebook/dinov2-small"  # See the PACS figures in docs/methods/merging.md.
 FOLDS = 5
 FEW_IMAGES = 1000  # Below this, one test set would be too small to tell methods apart.
 

@@ -47,7 +47,7 @@ def test_every_method_is_in_the_manual():
 def test_the_anchoring_card_and_the_readme_run_on_a_study(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     photos = toys.write_folders(tmp_path / "photos", 90)
-    options = toys.QUICK | {"methods": "anchor,augmix", "seeds": 1, "corruptions": "none"}
+    options = toys.QUICK | {"methods": "erm,anchor", "seeds": 1, "corruptions": "none"}
     shiftproof.compare(photos, out="study", **options)
     (photos / "red" / "2.png").rename("new.jpg")
     assert run_snippets("README.md")["model"].classes == toys.CLASSES

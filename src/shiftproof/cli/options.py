@@ -67,7 +67,8 @@ Methods = Annotated[
     _option(
         _MAIN,
         "SPEC,SPEC…",
-        "What to compare. Default: erm,anchor,augmix, or erm,probe,wise,bang if pretrained.",
+        "What to compare. Default: erm, erm for twice the epochs, and useful+augmix; or "
+        "erm,probe,wise,bang if pretrained.",
     ),
 ]
 Method = Annotated[

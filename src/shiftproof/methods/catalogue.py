@@ -56,8 +56,13 @@ METHODS: dict[str, type[Method]] = {
     )
 }
 BASELINE = ERM.name
-DEFAULT_METHODS = (ERM.name, Anchor.name, AugMix.name)
-DEFAULT_FROM_PRETRAINED = (ERM.name, Probe.name, Wise.name, Bang.name)
+
+
+def default_methods(*, pretrained: bool, epochs: int) -> tuple[str, ...]:
+    """From scratch: the baseline, and the two best of `best-recipe` on its held-out corruptions."""
+    if pretrained:
+        return BASELINE, Probe.name, Wise.name, Bang.name
+    return BASELINE, f"{BASELINE}:epochs={2 * epochs}", f"{Useful.name}+{AugMix.name}"
 
 
 def list_methods() -> list[dict[str, Any]]:

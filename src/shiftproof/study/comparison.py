@@ -12,7 +12,7 @@ from shiftproof.data.image_set import ImageSet
 from shiftproof.data.sources import Data, open_data
 from shiftproof.data.splits import stratified_part
 from shiftproof.evaluation.adaptation import check_adaptable
-from shiftproof.methods.catalogue import DEFAULT_FROM_PRETRAINED, DEFAULT_METHODS
+from shiftproof.methods.catalogue import default_methods
 from shiftproof.methods.controls import control_for
 from shiftproof.methods.spec import Spec, parse_specs
 from shiftproof.study import command, defaults, manifest, results
@@ -81,8 +81,9 @@ class Comparison:
             shop = self.workshop(folder, progress)
             setup, sets = shop.setup, shop.sets
             check_goal(self.criteria.goal, sets.truths)
-            usual = DEFAULT_FROM_PRETRAINED if setup.blueprint.pretrained else DEFAULT_METHODS
-            epochs, specs = setup.recipe.epochs, list(self.specs or parse_specs(usual))
+            epochs = setup.recipe.epochs
+            usual = default_methods(pretrained=setup.blueprint.pretrained, epochs=epochs)
+            specs = list(self.specs or parse_specs(usual))
             if self.controls:
                 specs = _with_controls(specs, epochs)
             new = manifest.new_manifest(

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 from hypothesis import settings
@@ -7,6 +9,10 @@ from shiftproof.training.trainer import Trainer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Each full collection would otherwise walk all of PyTorch's objects again.
 
 
 @pytest.fixture(autouse=True, scope="session")

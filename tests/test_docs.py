@@ -109,3 +109,12 @@ def test_the_merging_card_halves_a_fine_tuning():
     start = model.bias.detach().clone()
     run_snippets("docs/methods/merging.md", model=model, fine_tune=lambda m: m.bias.data.add_(2))
     torch.testing.assert_close(model.bias.detach(), start + 1)
+
+
+def test_the_readmes_gains_are_those_of_the_claims_page():
+    page = (ROOT / "docs/claims.md").read_text("utf-8")
+    sections = dict(re.findall(r"^## `(.+?)`$(.+?)(?=^## |\Z)", page, re.MULTILINE | re.DOTALL))
+    readme = (ROOT / "README.md").read_text("utf-8")
+    quoted = re.findall(r"claims\.md#([\w-]+)\).+?\| ([+−].+?\))", readme)
+    assert len(quoted) >= 4
+    assert [name for name, gain in quoted if gain not in sections[name]] == []

@@ -357,3 +357,16 @@ def test_a_new_method_needs_only_its_parts(data, tmp_path, monkeypatch):
     monkeypatch.setitem(METHODS, "repeat", Repeat)
     results = compare(data, tmp_path, methods="erm,repeat:times=3+anchor")
     assert [run["steps"] for run in results["runs"]] == [12, 36]
+
+
+@pytest.mark.filterwarnings("ignore::shiftproof.InputWarning")
+def test_the_demo_compares_the_default_methods(tmp_path, monkeypatch):
+    def shortened(data, **options):
+        fewer = {"epochs": 1, "limit": 96, "seeds": 1, "corruptions": "none"}
+        return shiftproof.compare(data, **options | toys.QUICK | fewer | {"corrupted_images": None})
+
+    monkeypatch.setattr("shiftproof.study.demo.compare", shortened)
+    plain, longer, remedy = shiftproof.demo(out=tmp_path)["runs"]
+    assert (plain["method"], remedy["method"]) == ("erm", "useful+augmix")
+    assert (plain["steps"], longer["steps"]) == (6, 12)
+    assert set(plain["sets"]) == {"test", "anomaly/bags"}

@@ -235,7 +235,7 @@ CLAIMS = (
         name="anchor-references",
         statement="More references help only with masking. Without it, the network leans on the "
         "residual alone.",
-        small=_references([SIDE], QUICK, "12 min"),
+        small=_references([SIDE], QUICK, "4 min"),
         paper=_references([_TEN, _HUNDRED], WHOLE, on_a_gpu("about a day")),
     ),
     Claim(
@@ -248,7 +248,7 @@ CLAIMS = (
         name="anchor-masking",
         statement="Masking costs little anomaly rejection, its three forms agree, and the true "
         "target is the one to use.",
-        small=_masking(SIDE, QUICK, "15 min"),
+        small=_masking(SIDE, QUICK, "6 min"),
         paper=_masking(_TEN, WHOLE, on_a_gpu("half a day")),
     ),
     Claim(
@@ -261,7 +261,7 @@ CLAIMS = (
         name="anchor-on-top",
         statement="The gain under corruption survives mixup, CutMix, TrivialAugment, wrong labels "
         "and group DRO.",
-        small=_on_top(SIDE, NOISY, SPURIOUS, QUICK, "30 min"),
+        small=_on_top(SIDE, NOISY, SPURIOUS, QUICK, "10 min"),
         paper=_on_top(
             _TEN,
             varied(_TEN, "cifar10-noisy-anchor", alter="noisy-labels"),
@@ -280,7 +280,7 @@ CLAIMS = (
                 varied(SIDE, "cifar10-2k-wide", model=twice_tiny_cnn),
             ],
             [QUICK.accuracy(), CLEAN],
-            "20 min",
+            "8 min",
         ),
         paper=_capacity(
             [

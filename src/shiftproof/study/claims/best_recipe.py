@@ -75,7 +75,7 @@ CLAIMS = (
             varied(SIDE, "cifar10-best-recipe", limit=2500, epochs=16),
             _CANDIDATES,
             (_LONGER, *_SINGLE),
-            "60 min",
+            "17 min",
         ),
     ),
 )

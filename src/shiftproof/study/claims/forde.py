@@ -101,20 +101,20 @@ CLAIMS = (
         name="forde-corruptions",
         statement="FoRDE with PCA beats an ensemble and the other repulsions under corruption, in "
         "accuracy, NLL and ECE.",
-        small=_corruptions([_HEADLINE], _THREE, QUICK, "60 min"),
+        small=_corruptions([_HEADLINE], _THREE, QUICK, "20 min"),
         paper=_corruptions([_CIFAR10, _CIFAR100, _TINY], _TEN, WHOLE, on_a_gpu("about a month")),
     ),
     Claim(
         name="forde-lengthscales",
         statement="Robustness rises with `mix`, and some `mix` wins on clean images too.",
-        small=_lengthscales(_HEADLINE, _THREE, QUICK, "55 min"),
+        small=_lengthscales(_HEADLINE, _THREE, QUICK, "20 min"),
         paper=_lengthscales(_CIFAR100, _TEN, WHOLE, on_a_gpu("about two weeks")),
     ),
     Claim(
         name="forde-diversity",
         statement="Gradient diversity and epistemic uncertainty exceed an ensemble's at every "
         "severity.",
-        small=_diversity(_HEADLINE, _THREE, QUICK, "30 min"),
+        small=_diversity(_HEADLINE, _THREE, QUICK, "9 min"),
         paper=_diversity(_CIFAR100, _TEN, WHOLE, on_a_gpu("about five days")),
     ),
     Claim(

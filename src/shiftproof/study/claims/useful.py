@@ -138,7 +138,7 @@ CLAIMS = (
         name="useful-accuracy",
         statement="USEFUL improves SGD and SAM, with and without TrivialAugment, and beats a "
         "random choice of examples. Do JTT and EIIL?",
-        small=_accuracy([(_HEADLINE, "useful")], "sam", "80 min"),
+        small=_accuracy([(_HEADLINE, "useful")], "sam", "25 min"),
         paper=_accuracy(
             [
                 (_paper("cifar10"), _as_published(8)),
@@ -153,13 +153,13 @@ CLAIMS = (
         name="useful-choices",
         statement="The epoch, layer and factor matter little, upsampling beats upweighting, and "
         "the clusters agree with each example's loss and forgetting count.",
-        small=_choices(SIDE, 3, "20 min"),
+        small=_choices(SIDE, 3, "6 min"),
         paper=_choices(_paper("cifar10"), 40, on_a_gpu("about a day")),
     ),
     Claim(
         name="useful-flatness",
         statement="λmax is highest for SGD, lower with USEFUL, and lowest for SAM.",
-        small=_flatness(_HEADLINE, "useful", "sam", "30 min"),
+        small=_flatness(_HEADLINE, "useful", "sam", "9 min"),
         paper=_flatness(_paper("cifar10"), _as_published(8), _PAPER_SAM, on_a_gpu("half a day")),
     ),
     Claim(
@@ -169,7 +169,7 @@ CLAIMS = (
         small=_groups(
             SPURIOUS,
             [varied(SPURIOUS, "cifar10-random-colour", alter="spurious-colour:agreement=0.5")],
-            "40 min",
+            "10 min",
         ),
         paper=_groups(
             Study(
@@ -196,7 +196,7 @@ CLAIMS = (
             ],
             [CLEAN, STEPS],
             _limit_checks,
-            "25 min",
+            "8 min",
         ),
     ),
 )

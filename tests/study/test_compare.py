@@ -362,11 +362,13 @@ def test_a_new_method_needs_only_its_parts(data, tmp_path, monkeypatch):
 @pytest.mark.filterwarnings("ignore::shiftproof.InputWarning")
 def test_the_demo_compares_the_default_methods(tmp_path, monkeypatch):
     def shortened(data, **options):
-        fewer = {"epochs": 1, "limit": 96, "seeds": 1, "corruptions": "none"}
+        fewer = {"epochs": 2, "limit": 48, "seeds": 1, "corruptions": "none"}
         return shiftproof.compare(data, **options | toys.QUICK | fewer | {"corrupted_images": None})
 
     monkeypatch.setattr("shiftproof.study.demo.compare", shortened)
-    plain, longer, remedy = shiftproof.demo(out=tmp_path)["runs"]
+    results = shiftproof.demo(out=tmp_path)
+    plain, longer, remedy = results["runs"]
     assert (plain["method"], remedy["method"]) == ("erm", "useful+augmix")
     assert (plain["steps"], longer["steps"]) == (6, 12)
+    assert results["missing_controls"] == []  # The longer run spends more than the remedy.
     assert set(plain["sets"]) == {"test", "anomaly/bags"}

@@ -2,12 +2,12 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from shiftproof.core import files, formats
 from shiftproof.methods.catalogue import BASELINE
-from shiftproof.methods.spec import parse_spec
+from shiftproof.methods.spec import Spec, parse_spec
 from shiftproof.report.page import render
 from shiftproof.study import command
 from shiftproof.study.folder import FORMAT, StudyFolder
@@ -126,8 +126,14 @@ def _missing_controls(entries: Sequence[Mapping[str, Any]]) -> list[dict[str, st
     return [
         {"method": method, "control": control}
         for method, control in wanted.items()
-        if parse_spec(control) not in present
+        if not any(_spends_as_much(spec, parse_spec(control)) for spec in present)
     ]
+
+
+def _spends_as_much(spec: Spec, control: Spec) -> bool:
+    if spec.epochs and control.epochs and spec.epochs > control.epochs:
+        return replace(spec, epochs=control.epochs) == control
+    return spec == control
 
 
 def _describe_only_run(run: Mapping[str, Any]) -> dict[str, Any]:

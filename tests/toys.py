@@ -72,17 +72,19 @@ def examples(count=96):
     return Examples(images, labels, labels * 0, 3, torch.arange(count), torch.ones(count))
 
 
-def run(count=96, seed=0, pretrained=False):
+def run(count=96, seed=0, pretrained=False, batch_size=128, **more):
     return RunContext(
         seed=seed,
         examples=examples(count),
         validation=examples(30),
         epochs=10,
+        batch_size=batch_size,
         lr=0.1,
         fit_plain=None,
         to_inputs=lambda images: images / 64 - 2,
         device=CPU,
         pretrained=pretrained,
+        **more,
     )
 
 

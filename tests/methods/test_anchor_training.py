@@ -43,6 +43,14 @@ def test_a_pair_is_a_training_image_and_the_residual():
     assert not torch.equal(references_used(first), references_used(second))
 
 
+def test_references_from_the_batch_are_its_own_images_in_another_order():
+    (batch,), images = paired(count=50, mask=0, draw="batch"), toys.batch(50).inputs
+    distances, which = torch.cdist(batch.inputs[:, :3].flatten(1), images.flatten(1)).min(dim=1)
+    assert distances.max() < 0.02
+    assert sorted(which.tolist()) == list(range(50)) != which.tolist()
+    torch.testing.assert_close(batch.inputs[:, :3] + batch.inputs[:, 3:], images)
+
+
 def test_masking_hides_the_reference_and_keeps_the_residual():
     (masked,), (plain,) = paired(mask=0.999), paired(mask=0)
     assert is_masked(masked).all()

@@ -181,6 +181,26 @@ def test_each_form_equals_plain_autograd(problem, options, count, strength, layo
     torch.testing.assert_close(members[0][1].running_var, plain[0][1].running_var)
 
 
+@pytest.mark.parametrize(
+    ("settings", "run", "every", "count"),
+    [
+        ({}, {"batch_size": 128}, 1, 16),
+        ({}, {"batch_size": 32}, 4, 16),
+        ({}, {"batch_size": 16}, 8, 16),
+        ({"every": 2}, {"batch_size": 128}, 2, 32),
+        ({"share": 0.5}, {"batch_size": 32}, 1, 16),
+        ({}, {"batch_size": 32, "is_from_first_release": True}, 1, 8),
+    ],
+)
+def test_small_batches_save_their_repulsion_up(settings, run, every, count):
+    objective = FoRDE(members=3, mix=0, **settings).parts(toys.run(**run)).objective
+    members, batch = nn.ModuleList(toys.tiny_cnn() for _ in range(3)), toys.batch(run["batch_size"])
+    for index in range(2 * every):
+        strength = every * 10 * len(batch) / 128 * (index % every == 0)
+        expected = reference_loss(members, batch.inputs, batch.targets, None, count, strength)
+        torch.testing.assert_close(objective(members, batch, Step(0, index, 99, 0)), expected)
+
+
 def test_class_indices_equal_one_hot_targets(problem):
     training, inputs, targets, _ = problem
     members, loss, labels = ensemble(with_batch_norm), FoRDELoss(training), targets.argmax(1)

@@ -53,7 +53,7 @@ def test_the_model_and_size_suit_the_data_and_the_device(
     assert defaults.choose_geometry(options, start, shape, device) == geometry
 
 
-def recipe(network, colour=True, pretrained=False, name="tiny", **options):
+def recipe(network, colour=True, pretrained=False, name="tiny", as_released=False, **options):
     return defaults.choose_recipe(
         TrainingOptions(**options),
         network,
@@ -63,7 +63,22 @@ def recipe(network, colour=True, pretrained=False, name="tiny", **options):
         images=45_000,
         colour=colour,
         device=toys.CPU,
+        as_released=as_released,
     )
+
+
+@pytest.mark.parametrize(
+    ("options", "lr", "clip"),
+    [
+        ({"batch_size": 16}, 1e-5, 1),
+        ({"batch_size": 64}, 2e-5, 1),
+        ({"batch_size": 512}, 3e-5, 1),
+        ({"batch_size": 16, "as_released": True}, 3e-5, None),
+    ],
+)
+def test_fine_tuning_is_clipped_and_gentler_in_small_batches(options, lr, clip):
+    found = recipe(nn.Linear(2, 2), pretrained=True, **options)
+    assert (found.lr, found.clip) == (pytest.approx(lr), clip)
 
 
 def test_only_a_new_network_with_batch_norm_gets_sgd():

@@ -197,6 +197,7 @@ def test_a_study_that_began_on_the_whole_network_goes_on_so(photos, tmp_path, st
         "--near-copies",
     ):  # As release 0.1.0 wrote it.
         del manifest["settings"][key]
+    manifest["settings"]["lr"] = 3e-5
     path.write_text(json.dumps(manifest))
     assert learns(photos(methods="erm,wise:alpha=0")) == (8, None)
     assert len(steps) == trained

@@ -25,6 +25,7 @@ class Anchor(Method):
         per: One masking draw a `batch`, one a `sample`, or both forms in every step (`penalty`).
         target: What a masked input should predict: its true `label`, or all classes alike.
         references: The size of the reference set; the whole training set if None.
+        draw: Training takes its references from that `set`, or from the augmented `batch`.
         predict, passes, rescale: See `Prediction`.
         frozen: Anchor a small head on the frozen pretrained network's features.
     """
@@ -40,6 +41,7 @@ class Anchor(Method):
     per: Literal["batch", "sample", "penalty"] = "batch"
     target: Literal["label", "uniform"] = "label"
     references: int | None = None
+    draw: Literal["set", "batch"] = "set"
     predict: Literal["one", "mean", "nearest"] = "one"
     passes: int = 8
     rescale: bool = False
@@ -48,6 +50,7 @@ class Anchor(Method):
     def __post_init__(self) -> None:
         self.require("mask", 0 <= self.mask < 1, "at least 0 and below 1")
         self.require("references", self.references is None or self.references >= 1, "at least 1")
+        self.require("draw", self.draw == "set" or not self.references, "set, given `references`")
         if self.predict == "mean" and self.references is not None:
             self.require("passes", self.passes <= self.references, "at most `references`")
         self.prediction()
@@ -98,10 +101,13 @@ class Pairing:
 
     def __call__(self, batch: Batch, step: Step) -> Batch:
         count, settings = len(batch), self.settings
-        picks = torch.randint(
-            len(self.reference_set), (count,), generator=step.generator("references")
-        )
-        references = self.run.inputs(self.reference_set[picks])
+        draws = step.generator("references")
+        if settings.draw == "batch":
+            order = torch.randperm(count, generator=draws)
+            references = batch.inputs[send(order, batch.inputs.device)]
+        else:
+            picks = torch.randint(len(self.reference_set), (count,), generator=draws)
+            references = self.run.inputs(self.reference_set[picks])
         if settings.per == "penalty":
             batch = _twice(batch, second_weight=settings.mask)
             references = torch.cat([references, references])

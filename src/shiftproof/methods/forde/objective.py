@@ -86,12 +86,14 @@ def forde_loss(
     metric: Spectrum | None,
     channels: int,
     shard: Shard = WHOLE,
+    steps: int = 1,
 ) -> Tensor:
     """Σ_i cross-entropy + strength · S, where S is divided by the size of the whole batch.
 
     Args:
         targets: (B, K) probabilities, or (B,) class indices.
         channels: The image's. An anchored input is [r, x − r], and x enters in its last channels.
+        steps: How many steps' repulsion this one stands for.
     """
     size = shard.whole or len(inputs)
     repelling = max(_FEWEST_EXAMPLES, 2 * shard.processes, round(settings.part * size))
@@ -103,7 +105,7 @@ def forde_loss(
     logits = [own for own, _ in passes] if one_pass else [member(inputs) for member in members]
     gradients = torch.stack([gradient[:, -channels:].flatten(1) for _, gradient in passes])
     repulsion = similarity(gradients, metric.weigh if metric else None, shard)
-    strength = settings.strength_at(size) * gradients.shape[1] / size
+    strength = steps * settings.strength_at(size) * gradients.shape[1] / size
     return summed_cross_entropy(logits, targets, weights, shard) + strength * repulsion
 
 

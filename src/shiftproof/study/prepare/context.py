@@ -73,6 +73,7 @@ class StudyContext:
     target: Target = field(default_factory=Target)
     folds: Folds | None = None
     near_copies: bool | None = None
+    is_from_first_release: bool = False
     shared: Store = field(default_factory=dict)
     checkpoints: Checkpoint = NOWHERE
     _frozen: dict[tuple[bool, int | None], FrozenBackbone | None] = field(default_factory=dict)
@@ -337,6 +338,7 @@ def prepare(
         images=len(splits.train),
         colour=shape[0] == 3,
         device=hardware.device,
+        as_released=is_as_released,
     )
     if recipe.flip and not is_as_released:
         recipe = replace(recipe, flip=may_mirror(images["train"], is_asked_for=bool(options.flip)))
@@ -356,6 +358,7 @@ def prepare(
         target=target,
         folds=dealt,
         near_copies=near_copies,
+        is_from_first_release=is_as_released,
     )
 
 

@@ -25,7 +25,8 @@ FEW_IMAGES = 1000  # Below this, one test set would be too small to tell methods
 _SMALL, _PHOTO, _SIDE_ON_A_CPU = 64, 96, 112  # px
 _FINE_TUNING_EPOCHS = 3
 _BLOCKS_ON_A_CPU = 2
-_BLOCKS_LR, _BLOCKS_CLIP = 3e-5, 1.0
+# `scripts/tune_fine_tuning.py` chose these at batch 16. WiSE-FT's own code has 3e-5 at batch 512.
+_BLOCKS_LR, _WHOLE_LR, _PAPERS_LR, _CLIP = 3e-5, 1e-5, 3e-5, 1.0
 _CIFAR_IMAGES = 45_000  # The recipe is tuned at this size, and scaled from it.
 _CIFAR_EPOCHS, _MUON_EPOCHS = 10, 12
 _FOR_MUON = ("quick-cnn", "wide-cnn")  # Batch norm follows each of their convolutions.
@@ -108,7 +109,9 @@ def choose_recipe(
     images: int,
     colour: bool,
     device: torch.device,
+    as_released: bool = False,
 ) -> Recipe:
+    """`as_released` is for work that release 0.1.0 began, which fine-tuned harder, unclipped."""
     side = min(geometry.height, geometry.width)
     batch_size = options.batch_size or _batch_size(images, side, pretrained, device)
     # SGD's large steps need batch norm; transformers and plain stacks train better with AdamW.
@@ -117,7 +120,8 @@ def choose_recipe(
     if use_sgd:
         lr = 0.2 * min(batch_size, 256) / 128
     elif pretrained:
-        lr = 1e-4 if has_batch_norm else 3e-5
+        tuned = min(_WHOLE_LR * math.sqrt(batch_size / 16), _PAPERS_LR)
+        lr = 1e-4 if has_batch_norm else _PAPERS_LR if as_released else tuned
     else:
         lr = 1e-3
     weight_decay = 1e-3 if use_sgd else 0.05
@@ -132,6 +136,7 @@ def choose_recipe(
         flip=colour if options.flip is None else options.flip,
         # Those of a few small batches are not the ones that the first head was fitted under.
         keeps_statistics=pretrained and has_batch_norm and images < FEW_IMAGES,
+        clip=_CLIP if pretrained and not as_released else None,
     )
     if pretrained or name not in _FOR_MUON:
         return recipe
@@ -146,8 +151,7 @@ def choose_recipe(
 
 
 def for_last_blocks(recipe: Recipe, options: TrainingOptions) -> Recipe:
-    """`scripts/tune_blocks.py` chose these on validation images."""
-    return replace(recipe, lr=options.lr or _BLOCKS_LR, clip=_BLOCKS_CLIP, schedule="early-peak")
+    return replace(recipe, lr=options.lr or _BLOCKS_LR, clip=_CLIP, schedule="early-peak")
 
 
 def images_to_corrupt(pretrained: bool, device: torch.device) -> int:

@@ -97,6 +97,7 @@ class Learner:
             examples=examples,
             validation=validation,
             epochs=recipe.epochs,
+            batch_size=recipe.batch_size,
             lr=recipe.lr,
             fit_plain=plain.fit,
             to_inputs=plain.to_inputs,
@@ -104,6 +105,7 @@ class Learner:
             pretrained=context.factory.pretrained,
             frozen=spec.frozen,
             blocks=spec.blocks,
+            is_from_first_release=context.is_from_first_release,
             once=shared_work,
             findings=findings,
         )

@@ -1,6 +1,6 @@
-"""Try recipes for fine-tuning the last blocks, on held-out training images. No field is read.
+"""Try recipes for fine-tuning DINOv2, on held-out training images. No field is read.
 
-    python scripts/tune_blocks.py ROOT [--out FILE] [--sets NAME...]
+    python scripts/tune_fine_tuning.py {blocks,whole} ROOT [--out FOLDER] [--sets NAME...]
 
 ROOT holds NAME/train for each set. Run it again to go on.
 """
@@ -26,20 +26,30 @@ from shiftproof.study.run.learner import Learner
 
 IMAGES = 200
 USUAL = {"lr": 3e-5, "clip": 1.0, "schedule": "triangle"}
+OPTIONS = {
+    "blocks": TrainingOptions(pretrained=True, blocks=2, limit=IMAGES),
+    "whole": TrainingOptions(pretrained=True, size=112, limit=IMAGES),
+}
 RECIPES = {
-    "No fine-tuning": None,
-    **{f"Rate {lr:g}": USUAL | {"lr": lr} for lr in (1e-5, 3e-5, 1e-4)},
-    "Rate 3e-05, no clipping": USUAL | {"clip": None},
-    "Rate 3e-05, a short warm-up": USUAL | {"schedule": "early-peak"},
+    "blocks": {
+        "No fine-tuning": None,
+        **{f"Rate {lr:g}": USUAL | {"lr": lr} for lr in (1e-5, 3e-5, 1e-4)},
+        "Rate 3e-05, no clipping": USUAL | {"clip": None},
+        "Rate 3e-05, a short warm-up": USUAL | {"schedule": "early-peak"},
+    },
+    "whole": {
+        "No fine-tuning": None,
+        **{f"Rate {lr:g}": USUAL | {"lr": lr} for lr in (3e-6, 1e-5)},
+        "Rate 3e-05, no clipping": USUAL | {"clip": None},
+    },
 }
 
 
 def trial(context: StudyContext, changes: dict | None) -> dict[str, float]:
     """Accuracy and calibrated NLL on all the images that do not train."""
-    context = replace(context, blocks_recipe=replace(context.blocks_recipe, **changes or {}))
     learner = Learner.of(context, parse_spec("erm"), seed=0)
     if changes:
-        learner.fit(learner.plan(), learner.recipe, [])
+        learner.fit(learner.plan(), replace(learner.recipe, **changes), [])
     held = (context.splits.validation, context.splits.calibration, context.reported["test"])
     learner.model.eval()
     logits = torch.cat([learner.compute(learner.model, x.images)["logits"] for x in held], dim=1)
@@ -51,21 +61,22 @@ def trial(context: StudyContext, changes: dict | None) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("part", choices=OPTIONS, help="two blocks at 224 px, or all at 112 px")
     parser.add_argument("root", type=Path)
-    parser.add_argument("--out", type=Path, default=Path("studies/tune-blocks"))
+    parser.add_argument("--out", type=Path, default=Path("studies/tune-fine-tuning"))
     parser.add_argument("--sets", nargs="+", help="default: all")
     arguments = parser.parse_args()
     keep_freed_memory()
-    arguments.out.mkdir(parents=True, exist_ok=True)
+    out, recipes = arguments.out / arguments.part, RECIPES[arguments.part]
+    out.mkdir(parents=True, exist_ok=True)
     for name in arguments.sets or sorted(x.parent.name for x in arguments.root.glob("*/train")):
-        if not (path := arguments.out / f"{name}.json").exists():
-            options = TrainingOptions(pretrained=True, blocks=2, limit=IMAGES)
+        if not (path := out / f"{name}.json").exists():
             data = open_data(arguments.root / name / "train")
-            context = prepare(data, options, Progress(visible=False), reported={})
-            path.write_text(json.dumps({key: trial(context, x) for key, x in RECIPES.items()}))
-    found = [json.loads(path.read_text()) for path in sorted(arguments.out.glob("*.json"))]
+            context = prepare(data, OPTIONS[arguments.part], Progress(visible=False), reported={})
+            path.write_text(json.dumps({key: trial(context, x) for key, x in recipes.items()}))
+    found = [json.loads(path.read_text()) for path in sorted(out.glob("*.json"))]
     print(f"| Mean of {len(found)} sets | Accuracy | NLL |\n|---|--:|--:|")
-    for key in RECIPES:
+    for key in recipes:
         accuracy, nll = (np.mean([own[key][x] for own in found]) for x in ("accuracy", "nll"))
         print(f"| {key} | {accuracy:.1%} | {nll:.3f} |")
 

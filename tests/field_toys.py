@@ -11,6 +11,7 @@ from toys import CLASSES, coloured
 
 from shiftproof.features.cache import Features
 from shiftproof.field.answers import UNLABELLED, Answers
+from shiftproof.field.head.lineup import Lineup
 from shiftproof.field.head.training import Training
 from shiftproof.field.solving import Problem, TrainingSample
 
@@ -67,7 +68,8 @@ class Blobs:
         rows = torch.arange(len(field))
         answers = Answers.of(labels.masked_fill(rows >= count, UNLABELLED), rows, rows)
         sizes = options.pop("megabytes", [1.0 + index for index in range(len(self.widths))])
-        return Problem(self.training(features, classes), sample, field, answers, sizes, **options)
+        lineup = Lineup(sizes, options.pop("max_megabytes", None))
+        return Problem(self.training(features, classes), sample, field, answers, lineup, **options)
 
 
 def assess(problem, solution, features):

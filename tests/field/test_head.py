@@ -7,7 +7,8 @@ from field_toys import Blobs, accuracy
 from sklearn.linear_model import Ridge
 
 from shiftproof.field.head.adapting import Field, Labelled
-from shiftproof.field.head.choosing import Chooser, allowed_sets
+from shiftproof.field.head.choosing import Chooser
+from shiftproof.field.head.lineup import Lineup
 
 NONE = Labelled(torch.arange(0), torch.arange(0))
 
@@ -80,7 +81,7 @@ def test_the_users_word_and_labels_each_undo_a_shift_between_the_classes():
     new, truth = blobs.draw(500, shifted=True)
 
     def reached(labelled, same_mix):
-        chooser = Chooser(training, features, [1, 1], None, same_mix)
+        chooser = Chooser(training, features, Lineup([1, 1]), same_mix)
         choice = chooser.choose(labelled)
         return choice.adapted, accuracy(
             chooser.head(choice)(new[:, training.columns(choice.backbones)]), truth
@@ -96,7 +97,7 @@ def misled(seed, noise):
     blobs = Blobs(seed, widths=(10, 10, 10), noise=noise, shift=0)
     training, (features, labels) = blobs.training(*blobs.draw(150)), blobs.draw(150)
     features[:, 10:] = features[:, 10:].roll(1, dims=0)
-    choice = Chooser(training, features, [3, 2, 1], None, False).choose(first(60, labels))
+    choice = Chooser(training, features, Lineup([3, 2, 1]), False).choose(first(60, labels))
     whole = Field(training, features, False).self_trained(first(60, labels), recentred=True)
     return choice, accuracy(choice.fit.unseen, labels) - accuracy(whole.unseen, labels)
 
@@ -112,12 +113,12 @@ def test_labels_drop_a_backbone_that_misleads_in_the_field():
 def test_the_smaller_model_is_taken_only_when_labels_show_it_as_good():
     blobs = Blobs(noise=0.1, shift=0)
     training, (features, labels) = blobs.training(*blobs.draw(90)), blobs.draw(90)
-    chooser = Chooser(training, features, [5, 1], None, False)
+    chooser = Chooser(training, features, Lineup([5, 1]), False)
     assert chooser.choose(NONE).backbones == (0, 1)
     assert chooser.choose(first(20, labels)).backbones == (1,)
 
 
 def test_only_sets_under_the_size_limit_are_allowed():
-    assert allowed_sets([370, 90, 110], 205) == [(1,), (2,), (1, 2)]
-    assert allowed_sets([370, 90, 110], 80) == []
-    assert allowed_sets([1, 1, 1, 1, 1], None)[-1] == (0, 1, 2, 3, 4)
+    assert Lineup([370, 90, 110], 205).allowed == [(1,), (2,), (1, 2)]
+    assert Lineup([370, 90, 110], 80).allowed == []
+    assert Lineup([1, 1, 1, 1, 1], None).allowed[-1] == (0, 1, 2, 3, 4)

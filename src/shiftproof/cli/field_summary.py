@@ -12,11 +12,14 @@ def show_field(results: Mapping[str, Any], folder: Path) -> None:
     from shiftproof.report.field import alarms, wording
 
     auto, (step, command) = results.get("auto"), wording.next_step(results)
+    trials = auto["trials"] if auto else {"tried": []}
+    is_tuned = any(each["method"] for each in trials["tried"])
     lines = [
         *filter(None, [results.get("remark")]),
         *alarms.alarms(results),
         results["methods"][0]["summary"],
         *([wording.choice_sentence(auto)] if auto and auto["reason"] != "all" else []),
+        *(wording.trial_sentences(trials) if is_tuned else []),
         wording.accuracy_sentence(results["field"]),
         wording.abstention_sentence(results),
         f"\nNext: {step}\n  {command}\n",

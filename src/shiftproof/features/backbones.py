@@ -46,6 +46,7 @@ class Frozen:
 
     Attributes:
         has_trained: Its weights come from the user, and may have met the training images.
+        tuned_by: The method with which `auto` fine-tuned it, on images that it knows.
     """
 
     name: str
@@ -54,6 +55,7 @@ class Frozen:
     extractor: Extractor
     reads_text: bool
     has_trained: bool
+    tuned_by: str | None = None
 
     @classmethod
     def load(

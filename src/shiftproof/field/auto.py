@@ -1,5 +1,6 @@
 """`auto` from top to bottom: check, plan, read, solve, save, report."""
 
+import time
 from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from shiftproof.data.mirroring import mirrored_classes
 from shiftproof.data.sources import Data, open_data
 from shiftproof.data.units import sketch
 from shiftproof.evaluation.thresholds import Target
-from shiftproof.field import planning, results, shipping, summary
+from shiftproof.field import planning, results, shipping, summary, trials
 from shiftproof.field.asking import ask_for_labels
 from shiftproof.field.backbones import Backbones
 from shiftproof.field.folder import FieldFolder
@@ -27,6 +28,7 @@ from shiftproof.field.labelling.page import PAGE
 from shiftproof.field.options import AutoOptions
 from shiftproof.field.planning import Plan, Workload
 from shiftproof.field.results import Results
+from shiftproof.field.tuning import Tuner
 from shiftproof.models.hugging_face import zero_shot
 from shiftproof.study.options import check_outside
 from shiftproof.study.results.command_line import word
@@ -63,6 +65,7 @@ def run_auto(
             )
             plan = _plan(folder, available, inputs)
             backbones = available.load(plan.backbones)
+            ends = time.monotonic() + 60 * options.budget
             names, where = (
                 planning.titles(plan.backbones),
                 f"{hardware.device} in {hardware.precision}",
@@ -85,6 +88,17 @@ def run_auto(
                 if not field.answers.labels:
                     progress.note(f"You can start labelling now, in {out / PAGE}.")
             problem = inputs.problem(backbones, train, field)
+
+            # Fine-tune, if there is need and time. A run that only adds labels starts nothing new.
+            tuner = Tuner(inputs, backbones, train, folder.backbones)
+            if plan.tuned is None:
+                plan = trials.with_tunings(plan, problem, tuner, ends - time.monotonic())
+                folder.update_plan(plan)
+            plan = replace(plan, notes=[*plan.notes, *trials.unspent(plan, problem, tuner)])
+            if plan.tuned:
+                members, tuned_on = tuner.load(plan.tuned)
+                backbones = [*backbones, *members]
+                problem = inputs.problem(backbones, train, field, tuned_on)
 
             # Solve and save.
             solution = problem.solve(target)

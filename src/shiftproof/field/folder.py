@@ -6,7 +6,7 @@ previous/N/                 each model that was replaced, with its results and r
 to-label.csv, label.html    what to label next
 labels.csv                  every label that was ever given
 results.json, report.html, pictures/
-backbones/                  networks of our own that were trained to serve as backbones
+backbones/                  networks that were trained or fine-tuned to serve as backbones
 study/                      what `evaluate` measured on other sets
 """
 
@@ -70,6 +70,9 @@ class FieldFolder:
 
     def store_plan(self, request: Mapping[str, Any], plan: Plan) -> None:
         formats.write_json(self.manifest, self._read() | {"request": request, "plan": asdict(plan)})
+
+    def update_plan(self, plan: Plan) -> None:
+        self.store_plan(self._read()["request"], plan)
 
     def replace_model(
         self, model: Classifier, provenance: Mapping[str, Any], identity: str

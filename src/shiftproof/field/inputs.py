@@ -20,7 +20,7 @@ from shiftproof.features.backbones import Frozen
 from shiftproof.features.cache import Features
 from shiftproof.field import planning, shipping
 from shiftproof.field.answers import Answers
-from shiftproof.field.head.choosing import allowed_sets
+from shiftproof.field.head.lineup import Lineup
 from shiftproof.field.head.training import Training
 from shiftproof.field.images import MOST_SAMPLED, FieldImages, FieldListing
 from shiftproof.field.options import AutoOptions
@@ -43,10 +43,14 @@ class Inputs:
     def classes(self) -> tuple[str, ...]:
         return self.listing.classes if self.listing else self.source.classes
 
-    def read_training(self, canvas: Geometry, most: int | None) -> ImageSet:
+    def training_part(self, most: int | None) -> Source:
         source, labels = self.source, self.source.labels
-        if most is not None and most < len(source) and labels is not None:
-            source = source.subset(choose_images(labels, most, "budget"), "budget")
+        if most is None or most >= len(source) or labels is None:
+            return source
+        return source.subset(choose_images(labels, most, "budget"), "budget")
+
+    def read_training(self, canvas: Geometry, most: int | None) -> ImageSet:
+        source = self.training_part(most)
         with self.progress.task(f"Reading {source.origin}", len(source)) as advance:
             images = source.read(
                 canvas, self.source.classes, advance, skip_bad=self.options.skip_bad
@@ -71,8 +75,13 @@ class Inputs:
         return [source.read(canvas, skip_bad=self.options.skip_bad).images]
 
     def problem(
-        self, backbones: Sequence[Frozen], train: ImageSet, field: FieldImages | None
+        self,
+        backbones: Sequence[Frozen],
+        train: ImageSet,
+        field: FieldImages | None,
+        tuned_on: Tensor | None = None,
     ) -> Problem:
+        """`tuned_on` (N,) marks the images that the fine-tuned backbones, which come last, know."""
         options, classes = self.options, self.classes
         texts = self._text_heads(backbones)
         rows = stratified_part(train, _TRAINING_SAMPLE, "references")
@@ -85,15 +94,17 @@ class Inputs:
         units = units_with_near_copies(train.subset(rows))
         together = units == units[:, None]
         sample = _side_by_side(features["training"], rows)
-        return Problem(
+        unseen = None if tuned_on is None else ~(together & tuned_on[rows]).any(dim=1)
+        tuned = sum(bool(each.tuned_by) for each in backbones)
+        problem = Problem(
             Training.of(features["training"], train.known_labels, len(classes), texts),
-            TrainingSample(sample, train.known_labels[rows], together),
+            TrainingSample(sample, train.known_labels[rows], together, unseen),
             _side_by_side(features["field"], slice(None)) if field else sample[:0],
             field.answers if field else Answers.none(),
-            megabytes,
-            options.max_megabytes,
+            Lineup(megabytes, options.max_megabytes, tuned),
             options.same_mix,
         )
+        return problem.with_proven_member() if tuned else problem
 
     def _megabytes(
         self, backbones: Sequence[Frozen], train: ImageSet, references: int
@@ -104,7 +115,7 @@ class Inputs:
             shipping.added_megabytes(each, width, references, len(self.classes))
             for each, width in zip(backbones, widths, strict=True)
         ]
-        if not allowed_sets(sizes, limit):
+        if not Lineup(sizes, limit).allowed:
             raise InputError(
                 f"--max-megabytes {limit:g} is too little: the smallest model here takes "
                 f"{min(sizes):,.1f} MB. Allow more, or give a smaller --model, such as quick-cnn."

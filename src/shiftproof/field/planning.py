@@ -46,12 +46,14 @@ class Plan:
     Attributes:
         training_images, field_images: The most that are read. None reads all.
         notes: What was left out, and why.
+        tuned: The backbones that are also tried fine-tuned. None until their evidence is at hand.
     """
 
     backbones: Sequence[str]
     training_images: int | None = None
     field_images: int = MOST_SAMPLED
     notes: Sequence[str] = ()
+    tuned: Sequence[str] | None = None
 
 
 @dataclass(frozen=True)

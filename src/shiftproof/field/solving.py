@@ -1,6 +1,5 @@
 """From features and labels to a head, its thresholds, and what it would say of new field images."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,8 +13,9 @@ from shiftproof.field import abstaining, measuring
 from shiftproof.field.abstaining import References
 from shiftproof.field.answers import UNLABELLED, Answers
 from shiftproof.field.head.adapting import Labelled
-from shiftproof.field.head.choosing import Backbones, Chooser, allowed_sets
+from shiftproof.field.head.choosing import LEAST_EVIDENCE, Chooser, clearly_better
 from shiftproof.field.head.linear import SHARPNESS, Linear
+from shiftproof.field.head.lineup import Backbones, Lineup
 from shiftproof.field.head.training import Training
 from shiftproof.models.abstention import Assessment, Thresholds
 
@@ -30,11 +30,22 @@ _LABELS_FOR_TEMPERATURE = 10
 
 @dataclass(frozen=True, eq=False)
 class TrainingSample:
-    """Some training images. `together` (N, N) marks those that are copies of each other."""
+    """Some training images. `together` (N, N) marks those that are copies of each other.
+
+    Attributes:
+        unseen: (N,) bool: those that no fine-tuned backbone has met. None without such backbones.
+    """
 
     features: Tensor
     labels: Tensor
     together: Tensor
+    unseen: Tensor | None = None
+
+    @property
+    def held_out(self) -> "TrainingSample":
+        if (rows := self.unseen) is None:
+            return self
+        return TrainingSample(self.features[rows], self.labels[rows], self.together[rows][:, rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +54,7 @@ class Solution:
 
     Attributes:
         said: Of each field image, as if it were new: none had its own label in its answer.
-        home_correct: The same for the training sample, before any adaptation.
+        home_correct: The same for training images with `home_labels`, before any adaptation.
         set_aside: How many labels went to the guarantee, and did not train.
         unmet: Why `max_error` is not promised.
     """
@@ -56,6 +67,7 @@ class Solution:
     thresholds: Thresholds
     references: References
     said: Assessment
+    home_labels: Tensor
     home_correct: Tensor
     set_aside: int = 0
     unmet: str | None = None
@@ -69,8 +81,7 @@ class Problem:
     sample: TrainingSample
     field: Tensor
     answers: Answers
-    megabytes: Sequence[float]
-    max_megabytes: float | None = None
+    lineup: Lineup
     same_mix: bool = False
     set_aside: int = 0
 
@@ -112,7 +123,33 @@ class Problem:
 
     def guesses_alone(self, adapted: bool) -> tuple[Tensor, Tensor]:
         """Some field images' rows (M,), and each backbone's own guess for them (backbones, M)."""
-        return self._fitted, torch.stack(self._chooser.guesses_alone(self._labelled, adapted))
+        alone = range(len(self.training.widths))
+        guesses = [self._chooser.guesses((index,), self._labelled, adapted) for index in alone]
+        return self._fitted, torch.stack(guesses)
+
+    @property
+    def has_field_evidence(self) -> bool:
+        return len(self._labelled) >= LEAST_EVIDENCE
+
+    def right_with(self, backbones: Backbones) -> Tensor:
+        """Their answers on the best evidence: the field's labels, or else training images."""
+        if self.has_field_evidence:
+            guesses = self._chooser.guesses(backbones, self._labelled, adapted=True)
+            return guesses[self._labelled.rows] == self._labelled.classes
+        sample = self.sample.held_out
+        return self._at_home(backbones, sample).argmax(dim=1) == sample.labels
+
+    def with_proven_member(self) -> "Problem":
+        """A fine-tuned backbone joins if held-out training images speak for it."""
+        lineup, sample = self.lineup, self.sample.held_out
+        rivals = [own for index in lineup.members for own in lineup.with_member(index)]
+        scores = {own: self._at_home(own, sample) for own in (lineup.frozen, *rivals)}
+        proven = clearly_better(scores, lineup.frozen, sample.labels)
+        return replace(self, lineup=replace(lineup, proven=proven))
+
+    def _at_home(self, backbones: Backbones, sample: TrainingSample) -> Tensor:
+        features = sample.features[:, self.training.columns(backbones)]
+        return self.training.only(backbones).left_out(features, sample.labels, sample.together)
 
     def _usual(self, coverage: float | None) -> Solution:
         fitted = self._fitted
@@ -121,25 +158,27 @@ class Problem:
             backbones, adapted, reason = choice.backbones, choice.adapted, choice.reason
             head = self._chooser.head(choice)
         else:
-            backbones, adapted = allowed_sets(self.megabytes, self.max_megabytes)[-1], False
-            reason = "all" if len(backbones) == len(self.megabytes) else "size"
+            backbones, adapted = self.lineup.usual, False
+            reason = "all" if backbones == self.lineup.whole else "size"
             head = self.training.only(backbones).cautious
-        training, columns = self.training.only(backbones), self.training.columns(backbones)
-        field, sample = self.field[:, columns], self.sample.features[:, columns]
+        is_frozen = set(backbones) <= set(self.lineup.frozen)
+        home = self.sample if is_frozen else self.sample.held_out
+        columns = self.training.columns(backbones)
+        field = self.field[:, columns]
 
         scores = head(field)
         if len(fitted):
             scores[fitted] = choice.fit.unseen
             scores[fitted[: self._measuring]] = self._out_of_fold(None)
-        at_home = training.left_out(sample, self.sample.labels, self.sample.together)
-        references = References.of(sample, self.sample.together, field[fitted])
+        at_home = self._at_home(backbones, home)
+        references = References.of(home.features[:, columns], home.together, field[fitted])
         anomaly = references.distances(field).index_copy(0, fitted, references.field_distances)
 
         labels = torch.full((len(fitted),), UNLABELLED)
         labels[: self._measuring] = self._labelled.classes[: self._measuring]
         known = scores[fitted[: self._measuring]], labels[: self._measuring]
         if self._measuring < _LABELS_FOR_TEMPERATURE:
-            known = at_home, self.sample.labels
+            known = at_home, home.labels
         temperature = fit_temperature(SHARPNESS * known[0][None], known[1])
 
         def calibrated(own: Tensor) -> Tensor:
@@ -150,12 +189,11 @@ class Problem:
             seen = (
                 torch.cat([calibrated(at_home), seen[0]]),
                 torch.cat([references.training_distances, seen[1]]),
-                torch.cat([self.sample.labels, labels]),
+                torch.cat([home.labels, labels]),
             )
         Target(coverage=coverage).check_supported(len(seen[1]))
         thresholds = abstaining.usual_thresholds(*seen, coverage)
         said = thresholds.assess(calibrated(scores), anomaly)
-        home_correct = at_home.argmax(dim=1) == self.sample.labels
         return Solution(
             backbones,
             adapted,
@@ -165,7 +203,8 @@ class Problem:
             thresholds,
             references,
             said,
-            home_correct,
+            home.labels,
+            at_home.argmax(dim=1) == home.labels,
         )
 
     def _out_of_fold(self, most: int | None) -> Tensor:
@@ -201,4 +240,4 @@ class Problem:
     @cached_property
     def _chooser(self) -> Chooser:
         features = self.field[self._fitted]
-        return Chooser(self.training, features, self.megabytes, self.max_megabytes, self.same_mix)
+        return Chooser(self.training, features, self.lineup, self.same_mix)

@@ -13,7 +13,7 @@ from shiftproof.data.imbalance import describe_imbalance
 from shiftproof.data.source import Source
 from shiftproof.evaluation.class_counts import ClassCounts
 from shiftproof.features.backbones import Frozen
-from shiftproof.field import gallery, measuring, planning, results
+from shiftproof.field import gallery, measuring, planning, results, trials
 from shiftproof.field.gallery import Album
 from shiftproof.field.images import FieldImages
 from shiftproof.field.planning import Plan
@@ -85,11 +85,12 @@ class Job:
                     "title": planning.title(each.name),
                     "used": index in solution.backbones,
                     "size": each.backbone.preprocessing.geometry.height,
-                    "megabytes": self.problem.megabytes[index],
+                    "megabytes": self.problem.lineup.megabytes[index],
                     "text_weight": training.trust[index],
                 }
                 for index, each in enumerate(self.backbones)
             ],
+            "trials": trials.gains(self.problem, self.backbones, solution.backbones),
             "reason": solution.reason,
             "adapted": solution.adapted,
             "megabytes": sum(file.stat().st_size for file in saved.iterdir()) / 1e6,
@@ -134,7 +135,7 @@ class Job:
 
     def _training_alarms(self, *, is_honest: bool) -> list[str]:
         """From the head's answers on training images that it was fitted without."""
-        classes, labels = self.source.classes, self.problem.sample.labels
+        classes, labels = self.source.classes, self.solution.home_labels
         sizes = dict(zip(classes, self._training_counts.tolist(), strict=False))
         imbalance = describe_imbalance(sizes, "training images")
         home = ClassCounts.of(classes, labels.where(self.solution.home_correct, -1), labels)

@@ -1,24 +1,21 @@
 """Which backbones, and whether to adapt: all that the field's labels decide."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 
 import torch.nn.functional as F
 from torch import Tensor
 
 from shiftproof.field.head.adapting import Field, Fit, Labelled
 from shiftproof.field.head.linear import Linear
+from shiftproof.field.head.lineup import Backbones, Lineup
 from shiftproof.field.head.training import Training
 
-Backbones = tuple[int, ...]
-
-_LEAST_EVIDENCE, _MOST_EVIDENCE = 10, 200  # labels
+LEAST_EVIDENCE, _MOST_EVIDENCE = 10, 200  # labels
 _CLEARLY = 2.5  # standard errors; several rivals each get a chance.
-_MORE_RIGHT = 3  # labels
+MORE_RIGHT = 3  # labels
 _ALIKE = 0.99  # Two models that agree on this share of the images differ by a point at most.
-_FEW_BACKBONES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,20 +30,18 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class Chooser:
-    """`features` (M, D) are the field's. `megabytes` is what each backbone adds to a model."""
+    """`features` (M, D) are the field's."""
 
     training: Training
     features: Tensor
-    megabytes: Sequence[float]
-    max_megabytes: float | None
+    lineup: Lineup
     same_mix: bool
 
     def choose(self, labelled: Labelled) -> Choice:
         """The largest model that is allowed, unless the labels speak for another."""
-        allowed = allowed_sets(self.megabytes, self.max_megabytes)
-        whole, chosen = tuple(range(len(self.megabytes))), allowed[-1]
+        allowed, whole, chosen = self.lineup.allowed, self.lineup.whole, self.lineup.usual
         adapted, reason = self.same_mix, "all" if chosen == whole else "size"
-        if len(evidence := labelled[:_MOST_EVIDENCE]) >= _LEAST_EVIDENCE:
+        if len(evidence := labelled[:_MOST_EVIDENCE]) >= LEAST_EVIDENCE:
             adapted = not _recentring_hurts(self._fields[whole], evidence)
             fits = {own: self._fields[own].fit(evidence, recentred=adapted) for own in allowed}
             if rival := _rival(fits, chosen, evidence):
@@ -66,52 +61,36 @@ class Chooser:
     def head(self, choice: Choice) -> Linear:
         return self._fields[choice.backbones].head(choice.fit)
 
-    def guesses_alone(self, labelled: Labelled, adapted: bool) -> list[Tensor]:
-        """What each backbone by itself takes the field images for."""
-        alone = (self._fields[index,] for index in range(len(self.megabytes)))
-        return [field.fit(labelled, recentred=adapted).unseen.argmax(dim=1) for field in alone]
+    def guesses(self, backbones: Backbones, labelled: Labelled, adapted: bool) -> Tensor:
+        """What these backbones take the field images for, each without its own label."""
+        return self._fields[backbones].fit(labelled, recentred=adapted).unseen.argmax(dim=1)
 
     @cached_property
     def _fields(self) -> dict[Backbones, Field]:
         training = self.training
         return {
             own: Field(training.only(own), self.features[:, training.columns(own)], self.same_mix)
-            for own in allowed_sets(self.megabytes, None)
+            for own in self.lineup.sets
         }
-
-
-def allowed_sets(megabytes: Sequence[float], limit: float | None) -> list[Backbones]:
-    """The sets of backbones that are tried and that fit, from the smallest model up."""
-    count = len(megabytes)
-    lengths = range(1, count + 1) if count <= _FEW_BACKBONES else (1, count - 1, count)
-    sizes = {
-        own: sum(megabytes[index] for index in own)
-        for length in lengths
-        for own in combinations(range(count), length)
-    }
-    return sorted(
-        (own for own in sizes if limit is None or sizes[own] <= limit), key=sizes.__getitem__
-    )
 
 
 def _recentring_hurts(field: Field, evidence: Labelled) -> bool:
     """The labels tell the class mix, which is what adapting would otherwise have to assume."""
-    recentred, plain = (_losses(field.fit(evidence, recentred=x), evidence) for x in (True, False))
+    recentred, plain = (
+        _losses(field.fit(evidence, recentred=x).unseen[evidence.rows], evidence.classes)
+        for x in (True, False)
+    )
     return _is_clearly_lower(plain, recentred)
 
 
 def _rival(
     fits: dict[Backbones, Fit], usual: Backbones, evidence: Labelled
 ) -> tuple[Backbones, str] | None:
-    guesses = {own: fit.unseen.argmax(dim=1) for own, fit in fits.items()}
-    right = {
-        own: (guess[evidence.rows] == evidence.classes).sum() for own, guess in guesses.items()
-    }
-    losses = {own: _losses(fit, evidence) for own, fit in fits.items()}
-    best = min(losses, key=lambda own: float(losses[own].mean()))
-    # A lower loss alone may only mean larger margins on the images that both get right.
-    if right[best] >= right[usual] + _MORE_RIGHT and _is_clearly_lower(losses[best], losses[usual]):
+    scores = {own: fit.unseen[evidence.rows] for own, fit in fits.items()}
+    if best := clearly_better(scores, usual, evidence.classes):
         return best, "better"
+    guesses = {own: fit.unseen.argmax(dim=1) for own, fit in fits.items()}
+    right = {own: _right(found, evidence.classes) for own, found in scores.items()}
     smallest = next(
         own
         for own in fits
@@ -120,10 +99,24 @@ def _rival(
     return None if smallest == usual else (smallest, "as good")
 
 
-def _losses(fit: Fit, labelled: Labelled) -> Tensor:
-    """(n,) each label's squared error when it is left out. Overshooting costs nothing."""
-    scores = fit.unseen[labelled.rows].clamp(0, 1)
-    return (scores - F.one_hot(labelled.classes, scores.shape[1])).square().sum(dim=1)
+def clearly_better(
+    scores: Mapping[Backbones, Tensor], usual: Backbones, classes: Tensor
+) -> Backbones | None:
+    """The best set, if it clearly beats the `usual`. No image's label is in its `scores` (n, K)."""
+    losses = {own: _losses(found, classes) for own, found in scores.items()}
+    best = min(losses, key=lambda own: float(losses[own].mean()))
+    # A lower loss alone may only mean larger margins on the images that both get right.
+    is_more_right = _right(scores[best], classes) >= _right(scores[usual], classes) + MORE_RIGHT
+    return best if is_more_right and _is_clearly_lower(losses[best], losses[usual]) else None
+
+
+def _right(scores: Tensor, classes: Tensor) -> int:
+    return int((scores.argmax(dim=1) == classes).sum())
+
+
+def _losses(scores: Tensor, classes: Tensor) -> Tensor:
+    """(n,) each label's squared error. Overshooting costs nothing."""
+    return (scores.clamp(0, 1) - F.one_hot(classes, scores.shape[1])).square().sum(dim=1)
 
 
 def _is_clearly_lower(losses: Tensor, others: Tensor) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from shiftproof.core.text import counted
-from shiftproof.report.wording import whole
+from shiftproof.report.wording import signed, whole
 
 Record = Mapping[str, Any]
 
@@ -101,3 +101,13 @@ def choice_sentence(auto: Record) -> str:
     }[auto["reason"]]
     how = " It is adapted to the field, and has learned from its guesses there." * auto["adapted"]
     return why + how
+
+
+def trial_sentences(trials: Record) -> list[str]:
+    """One for each thing that `auto` tried."""
+    return [
+        f"It tried {each['title']}, and {'kept' if each['kept'] else 'dropped'} that: "
+        f"{signed(each['gain'])} points over {each['over']}, on {trials['images']:,} "
+        f"{trials['evidence']}."
+        for each in trials["tried"]
+    ]

@@ -17,7 +17,7 @@ from shiftproof.evaluation.calibration import (
 from shiftproof.evaluation.class_counts import ClassCounts
 from shiftproof.evaluation.scoring import score_labelled
 from shiftproof.evaluation.temperature import fit_temperature
-from shiftproof.methods.findings import LearningSpeed
+from shiftproof.methods.findings import Findings, LearningSpeed
 from shiftproof.methods.merging.methods import Merging
 from shiftproof.methods.merging.weights import interpolate
 from shiftproof.methods.spec import Spec
@@ -29,7 +29,7 @@ from shiftproof.study.run.fit import Fitted, accuracy_on, fits_of, fitted, snaps
 from shiftproof.study.run.learner import Learner
 from shiftproof.training.checkpoints import NOWHERE
 from shiftproof.training.hardware import is_out_of_memory
-from shiftproof.training.loop import DivergenceError
+from shiftproof.training.loop import DivergenceError, Effort
 
 
 class RunError(Exception):
@@ -55,6 +55,38 @@ class Trained:
     at_chance: str | None
 
 
+@dataclass(frozen=True)
+class Learned:
+    """`learner.model` has its last weights, and is not calibrated. `parents` are an average's."""
+
+    learner: Learner
+    fits: list[Fitted]
+    parents: tuple[State, State] | None
+
+    @property
+    def findings(self) -> list[Findings]:
+        return [self.learner.run.findings, *(fit.findings for fit in self.fits)]
+
+    @property
+    def efforts(self) -> list[Effort]:
+        extra = {key: own for found in self.findings for key, own in found.extra_fits.items()}
+        return [*(fit.effort for fit in self.fits), *extra.values()]
+
+
+def learn(context: StudyContext, spec: Spec, seed: int, advance: Advance) -> Learned:
+    """`advance` counts one unit for each fit."""
+    keys, parents = fits_of(spec, seed), None
+    checkpoints = NOWHERE if spec.merging else context.checkpoints / keys[0].name
+    learner = Learner.of(context, spec, seed, checkpoints=checkpoints)
+    fits = [fitted(context, key, learner, _by_step(advance)) for key in keys]
+    if fits and spec.merging:
+        validation = learner.parts.unspent(context.splits.validation)
+        parents = _merge(learner.model, spec.merging, fits, validation)
+    elif fits:
+        learner.model.members.load_state_dict(fits[0].state)
+    return Learned(learner, fits, parents)
+
+
 def train_run(
     context: StudyContext,
     spec: Spec,
@@ -70,24 +102,16 @@ def train_run(
     """
     started, final = time.perf_counter(), temperature is not None
     title = f"{spec.text}, " + ("the final model" if final else f"{context.repeat} {seed}")
-    keys, parents = fits_of(spec, seed), None
-    with as_run_error(), progress.task(f"Training {title}", len(keys), seconds) as advance:
-        checkpoints = NOWHERE if spec.merging else context.checkpoints / keys[0].name
-        learner = Learner.of(context, spec, seed, checkpoints=checkpoints)
+    units = len(fits_of(spec, seed))
+    with as_run_error(), progress.task(f"Training {title}", units, seconds) as advance:
+        learned = learn(context, spec, seed, advance)
+        learner, fits, efforts = learned.learner, learned.fits, learned.efforts
         model, validation = learner.model, learner.parts.unspent(context.splits.validation)
-        fits = [fitted(context, key, learner, _by_step(advance)) for key in keys]
-        if fits and spec.merging:
-            parents = _merge(model, spec.merging, fits, validation)
-        elif fits:
-            model.members.load_state_dict(fits[0].state)
         model.seen = context.seen
         metrics = _calibrate(learner, validation, context.splits.train, temperature)
         calibration = context.splits.calibration
         if unmet := set_thresholds(model, calibration, context.target, learner.compute, quiet=True):
             unmet = f"{title}: {unmet}"
-    findings = [learner.run.findings, *(fit.findings for fit in fits)]
-    extra_fits = {key: effort for found in findings for key, effort in found.extra_fits.items()}
-    efforts = [*(fit.effort for fit in fits), *extra_fits.values()]
     record = {
         "method": spec.text,
         "seed": seed,
@@ -97,7 +121,7 @@ def train_run(
         "validation": {key: metrics[key] for key in ("accuracy", "nll")},
         "history": fits[0].history if fits else [],
     }
-    if speed := findings[-1].speed:
+    if speed := learned.findings[-1].speed:
         progress.note(speed.summary(spec.text))
         speed.warn_of_unsplit(spec.text, context.factory.classes)
     counts = ClassCounts.read(model.classes, [metrics])
@@ -113,7 +137,7 @@ def train_run(
         "pretrained": context.factory.pretrained,
         "recipe": asdict(learner.recipe),
     }
-    parents = parents if spec.has_two_parents else None
+    parents = learned.parents if spec.has_two_parents else None
     at_chance = _why_at_chance(spec, learner, counts) if counts.is_at_chance else None
     return Trained(model, provenance, record, speed, parents, unmet, counts, at_chance)
 

@@ -35,7 +35,7 @@ nav:
       - Rare groups: methods/groups.md
   - Evidence:
       - On six real shifts: field-results.md
-      - The papers' claims: claims.md
+      - What the methods gain: claims.md
       - Reproducing them: reproduce.md
       - Speed: speed.md
   - Reference:

@@ -8,7 +8,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from shiftproof.api.reproduce import CLAIMS, markdown_table
 from shiftproof.claims.claim import Claim
@@ -20,21 +20,100 @@ RESULTS, PAGE = DOCS / "claims", DOCS / "claims.md"
 OPENING = """\
 <!-- Written by scripts/claims_page.py. Edit that, not this. -->
 
-# The papers' claims, tested
+# What the methods gain
+
+Each figure is the gain in accuracy, in points, over plain training at the same cost. Its 95%
+interval follows, and it is **bold** if the whole interval lies on one side of zero.
+"""
+
+LEGEND = """\
+On real shifts, the methods fine-tune DINOv2's last block, and anchoring and FoRDE train heads on
+it. From scratch means CIFAR-10: corrupted for anchoring and FoRDE, and clean for SAM and USEFUL.
+FoRDE is held against a plain ensemble, and joined backbones against the best one alone. The
+papers' figures are at their own scale, which is far larger, and we read those with "≈" from a plot.
+"""
+
+CLAIMS_OPENING = """\
+## The claims
 
 Each claim is split into parts that one difference can decide. A part **holds** or is **reversed**
-only if its whole 95% interval says so. Otherwise it is **too small to tell**.
+only if its whole 95% interval says so. Otherwise it is **too small to tell**. A part that rests on
+very short runs from scratch is **undertrained**, and gets no verdict.
 
-A network that is trained from scratch for under 5,000 steps is **undertrained**: the papers take
-78,000 or more. Such a part shows what to expect at this cost, and gets no verdict on the paper.
-
-"Paper" is the paper's own figure, at its own scale, and "≈" marks one that we read from a plot. Our
-ECE is after a fitted temperature and the papers' before it, so ours can hide a gain.
-Rates are in percent, with the
-standard deviation over the seeds, and differences are in points. A method's own `epochs` replaces
-its study's. [Reproducing](reproduce.md) has the commands, the hardware and the method, and each
-[method's card](methods/index.md) has our other measurements of it, most on a larger network.
+Rates are in percent, with the standard deviation over the seeds. NLL and ECE are measured before
+any temperature, as in the papers. A method's own `epochs` replaces its study's.
+[Reproducing](reproduce.md) has the commands and the method.
 """
+
+
+class Line(NamedTuple):
+    """`on_shifts` begins a finding of `real-shifts`. `from_scratch` is a claim and its finding."""
+
+    method: str
+    on_shifts: str
+    from_scratch: tuple[str, str] | None
+    paper: str
+    use: str
+
+
+LINES = (
+    Line(
+        "[Joined backbones](field.md)",
+        "Joined backbones beat SigLIP",
+        None,
+        "–",
+        "Always. `auto` does it.",
+    ),
+    Line(
+        "[WiSE-FT](methods/merging.md)",
+        "WiSE-FT beats fine-tuning",
+        None,
+        "≈ +8.3 on ImageNet's shifts",
+        "When you fine-tune a network that already does well in the field.",
+    ),
+    Line(
+        "[BANG](methods/merging.md)",
+        "BANG beats fine-tuning",
+        None,
+        "Above WiSE-FT",
+        "As WiSE-FT, if fine-tuning makes the network over-confident.",
+    ),
+    Line(
+        "[Soup](methods/merging.md)",
+        "A soup beats fine-tuning",
+        None,
+        "–",
+        "When you have several fine-tunings anyway.",
+    ),
+    Line(
+        "[Anchoring](methods/anchor.md)",
+        "Anchoring beats plain heads",
+        ("anchor-corruptions", "Masked beats plain, corrupted"),
+        "≈ +3.3 on CIFAR-100-C",
+        "In long runs from scratch, against noise.",
+    ),
+    Line(
+        "[FoRDE](methods/forde.md)",
+        "FoRDE beats plain heads",
+        ("forde-corruptions", "It beats an ensemble at equal cost, corrupted"),
+        "+2.4 on CIFAR-10-C",
+        "When you train an ensemble from scratch, against noise and blur.",
+    ),
+    Line(
+        "[SAM](methods/sam.md)",
+        "SAM beats fine-tuning",
+        ("useful-accuracy", "SAM beats SGD at equal cost"),
+        "–",
+        "When more epochs no longer help.",
+    ),
+    Line(
+        "[USEFUL](methods/useful.md)",
+        "USEFUL beats fine-tuning",
+        ("useful-accuracy", "It beats SGD at equal steps"),
+        "Mostly under +1",
+        "When more epochs no longer help, and to find wrong labels.",
+    ),
+)
 
 
 def page() -> str:
@@ -44,7 +123,29 @@ def page() -> str:
     ]
     sections = (part for claim in CLAIMS.values() for part in _section(claim))
     table = markdown_table([["Claim", "Its parts, at small scale", "At paper scale"], *summary])
-    return "\n".join([OPENING, table, *sections])
+    return "\n".join([OPENING, _overview(), LEGEND, CLAIMS_OPENING, table, *sections])
+
+
+def _overview() -> str:
+    header = ["Method", "[Real shifts](#real-shifts), no labels", "With 20 labels", "From scratch"]
+    rows = [
+        [
+            line.method,
+            *(_gain("real-shifts", f"{line.on_shifts}, with {x} labels") for x in ("no", "20")),
+            _gain(*line.from_scratch) if line.from_scratch else "–",
+            line.paper,
+            line.use,
+        ]
+        for line in LINES
+    ]
+    return markdown_table([[*header, "Its paper", "When to use it"], *rows])
+
+
+def _gain(claim: str, text: str) -> str:
+    if not (result := _result(CLAIMS[claim], "small")):
+        return NOT_RUN
+    (finding,) = (each for each in result["findings"] if each["text"] == text)
+    return f"**{finding['ours']}**" if finding["outcome"] in (HOLDS, REVERSED) else finding["ours"]
 
 
 def _result(claim: Claim, scale: str) -> Mapping[str, Any] | None:
@@ -63,13 +164,13 @@ def _tally(claim: Claim, scale: str) -> str:
 
 
 def _section(claim: Claim) -> Iterator[str]:
-    yield f"## `{claim.name}`\n\n{claim.statement}\n"
+    yield f"### `{claim.name}`\n\n{claim.statement}\n"
     results = [found for scale in ("small", "paper") if (found := _result(claim, scale))]
     if not results:
         yield f"*{NOT_RUN.capitalize()}.*\n"
     for result in results:
         if len(results) > 1:
-            yield f"### At {result['scale']} scale\n"
+            yield f"#### At {result['scale']} scale\n"
         rows = [_finding(finding) for finding in result["findings"]]
         yield markdown_table([["Part", "Paper", "Ours (95% interval)", "Finding"], *rows])
         yield f"{result['setting']} [The figures](claims/{claim.name}-{result['scale']}.json).\n"

@@ -3,7 +3,8 @@
 The winners are written here from the papers, apart from the claims' own checks.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+from itertools import combinations
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,7 +14,7 @@ import torch.nn.functional as F
 import torchvision
 
 from shiftproof.api.reproduce import CLAIMS
-from shiftproof.claims import forde_toy, multicolor, studies, useful_toy
+from shiftproof.claims import forde_toy, multicolor, studies, table, useful_toy
 from shiftproof.claims.checks import Cell, Reading, read
 from shiftproof.claims.claim import ClaimContext
 from shiftproof.claims.study import StudyConfig
@@ -53,8 +54,10 @@ def above(limit, cell):
 
 
 def anchor_parts(scale):
-    longer = ":epochs=20" * (scale == "small")
-    plain, unmasked, masked = (form + longer for form in ("erm", "anchor:mask=0", "anchor"))
+    plain, unmasked, masked = "erm", "anchor:mask=0", "anchor:mask=0.25"
+    rates = [f"anchor:mask={rate}" for rate in (0.1, 0.25, 0.5)]
+    recipe = "trivialaugment+mixup+cutmix+smooth+ema"
+    on_imagenet = (f"anchor:draw=batch+{recipe}", recipe)
     probes = ("Photos", "Other domains") if scale == "small" else ("From real", "From sketch")
     return {
         "anchor-corruptions": {
@@ -97,6 +100,16 @@ def anchor_parts(scale):
                 "Corrupted", "anchor", "anchor:target=uniform"
             ),
         },
+        "anchor-rates": {
+            f"{rate} beats no masking, corrupted": higher("Corrupted", rate, unmasked)
+            for rate in rates
+        }
+        | {
+            f"{rate} costs under 2 points of AUROC": loses_under(
+                0.02, (rate, "Anomaly AUROC"), (unmasked, "Anomaly AUROC")
+            )
+            for rate in rates
+        },
         "anchor-flatness": {
             "Masked is flatter than unmasked": lower("λmax", masked, unmasked),
             "Masked is flatter than plain": lower("λmax", masked, plain),
@@ -106,9 +119,16 @@ def anchor_parts(scale):
             f"It adds to {base}": higher("Corrupted", f"anchor+{base}", base)
             for base in ("mixup", "cutmix", "trivialaugment", "groupdro")
         },
-        "anchor-capacity": {"Masked beats plain": higher("Corrupted", "anchor", "erm")},
+        "anchor-capacity": {
+            "Masked beats plain": higher(
+                "Corrupted", *(("anchor", "erm") if scale == "small" else on_imagenet)
+            )
+        },
         "anchor-probes": {
-            f"Masked beats plain: {probe.lower()}": higher(probe, masked, plain) for probe in probes
+            f"Masked beats plain: {probe.lower()}": higher(
+                probe, *((masked, plain) if scale == "small" else on_imagenet)
+            )
+            for probe in probes
         },
     }
 
@@ -122,11 +142,14 @@ def forde_parts(scale):
     return {
         "forde-corruptions": {
             "It beats an ensemble, corrupted": higher("Corrupted", forde, plain),
+            "It beats an ensemble at equal cost, corrupted": higher(
+                "Corrupted", forde, f"{plain}:epochs=13"
+            ),
             "Its corrupted NLL is lower": lower("Corrupted NLL", forde, plain),
             "Its corrupted ECE is lower": lower("Corrupted ECE", forde, plain),
         }
         | {
-            f"It beats repulsion in {space} space": higher(
+            f"It beats repulsion in {space} space, corrupted": higher(
                 "Corrupted", forde, f"repulsive:members={members}:space={space}"
             )
             for space in ("weight", "function", "feature")
@@ -136,7 +159,8 @@ def forde_parts(scale):
             "mix=0.4 beats the identity, corrupted": higher("Corrupted", middle, identity),
             "mix=0.4 beats an ensemble on clean images": higher("Clean", middle, plain),
         },
-        "forde-diversity": {
+        "forde-diversity": {"Repelled distance: higher": higher("Repelled distance", forde, plain)}
+        | {
             f"{kind}, severity {n}: higher": higher(f"{kind}, severity {n}", forde, plain)
             for kind in ("Gradient diversity", "Epistemic")
             for n in severities
@@ -152,15 +176,16 @@ def forde_parts(scale):
 
 def useful_parts(scale, study):
     epoch = {"cifar10-useful": ":epoch=8", "cifar100-useful": ":epoch=20"}.get(study, "")
-    useful, sam, later = (
-        ("useful", "sam", 3)
-        if scale == "small"
-        else (f"useful:guard=false{epoch}", "sam:rho=0.1", 40)
-    )
+    useful, sam, later = f"useful:guard=false{epoch}", "sam:rho=0.1", 3 if scale == "small" else 40
+    both = f"{sam}+{useful}:steps=equal"
     return {
         "useful-accuracy": {
             "It improves SGD": higher("Clean", useful, "erm"),
             "It beats a random choice": higher("Clean", useful, f"{useful}:select=random"),
+            "It beats SGD at equal steps": higher("Clean", useful, "erm:epochs=112"),
+            "It improves SAM at equal steps": higher("Clean", both, sam),
+            "SAM beats SGD at equal cost": higher("Clean", sam, "erm:epochs=160"),
+            "Both together beat SGD at equal cost": higher("Clean", both, "erm:epochs=160"),
             "jtt improves SGD": higher("Clean", "jtt", "erm"),
             "eiil improves SGD": higher("Clean", "eiil", "erm"),
         }
@@ -253,6 +278,64 @@ def test_each_finding_of_a_comparison_follows_its_papers_winner(name, scale):
     assert tried == {check.text for check in experiment.all_checks} - {GROWTH}
 
 
+def shift_parts():
+    """By claim and trial."""
+    plain = "ensemble:frozen=true"
+    every, singles = "SigLIP + DINOv2 + ConvNeXt", ("SigLIP", "DINOv2", "ConvNeXt")
+    contests = {
+        "blocks": {
+            "WiSE-FT beats fine-tuning": ("wise", "erm"),
+            "BANG beats fine-tuning": ("bang", "erm"),
+            "A soup beats fine-tuning": ("soup:members=2:epochs=2", "erm"),
+            "SAM beats fine-tuning": ("sam:epochs=2", "erm"),
+            "USEFUL beats fine-tuning": ("useful:steps=equal:epochs=3", "erm"),
+        },
+        "heads": {
+            "FoRDE beats plain heads": ("forde:frozen=true:epochs=30", plain),
+            "Anchoring beats plain heads": (f"anchor:frozen=true+{plain}:epochs=30", plain),
+        },
+        "joined": {f"Joined backbones beat {one}": (every, one) for one in singles},
+    }
+    real = {
+        trial: {
+            f"{text}, with {column.lower()}": higher(column, *pair)
+            for text, pair in own.items()
+            for column in ("No labels", "20 labels")
+        }
+        for trial, own in contests.items()
+    }
+    real["joined"] |= {
+        f"FalseFalseTrue nets {own} a gain": Part((own, "FalseFalseTrue"), (own, "TrueTrueFalse"))
+        for own in (*map(" + ".join, combinations(singles, 2)), every)
+    }
+    start = "wise:alpha=0"
+    zero_shot = {
+        "The premise: fine-tuning raises the confidence": higher("Confidence", "erm", start),
+        "Mixup and smoothing lower it": lower("Confidence", "mixup:alpha=0.4+smooth", "erm"),
+        "WiSE-FT beats fine-tuning": higher("No labels", "wise", "erm"),
+        "WiSE-FT beats the zero-shot model": higher("No labels", "wise", start),
+        "BANG beats fine-tuning": higher("No labels", "bang", "erm"),
+        "BANG beats WiSE-FT": higher("No labels", "bang", "wise"),
+        "With mixup alone, it beats WiSE-FT": higher("No labels", "bang:smooth=0", "wise"),
+        "With smoothing alone, it beats WiSE-FT": higher("No labels", "bang:mixup=0", "wise"),
+    }
+    return {"real-shifts": real, "bang-zero-shot": {"zero-shot": zero_shot}}
+
+
+@pytest.mark.parametrize("name", ["real-shifts", "bang-zero-shot"])
+def test_each_finding_on_real_shifts_follows_its_winner(name):
+    declared, known = CLAIMS[name].small, shift_parts()[name]
+    experiment = SimpleNamespace(all_checks=declared.checks, measures=declared.columns)
+    for trial in declared.trials:
+        for text, part in known[trial.name].items():
+            sides = [Cell(trial.name, *side) for side in (part.first, part.second)]
+            assert {cell.method for cell in sides} <= set(trial.methods)
+            for (lead,), expected in ((part.holding, "holds"), (part.reversing, "reversed")):
+                planted = dict(zip(sides, (0.6 + lead, 0.6), strict=True))
+                assert outcome_of(experiment, text, planted) == expected, text
+    assert sum(map(len, known.values())) == len(declared.checks)
+
+
 @pytest.mark.parametrize(
     ("scale", "smallest", "largest"),
     [
@@ -262,11 +345,14 @@ def test_each_finding_of_a_comparison_follows_its_papers_winner(name, scale):
 )
 @pytest.mark.parametrize(("gain", "expected"), [(0.08, "holds"), (0.02, "reversed")])
 def test_anchorings_gain_is_to_grow_with_the_network(scale, smallest, largest, gain, expected):
+    masked, plain = (
+        side[0] for side in astuple(parts("anchor-capacity", scale, "")["Masked beats plain"])[:2]
+    )
     planted = {
-        Cell(smallest, "erm", "Corrupted"): 0.4,
-        Cell(smallest, "anchor", "Corrupted"): 0.45,
-        Cell(largest, "erm", "Corrupted"): 0.7,
-        Cell(largest, "anchor", "Corrupted"): 0.7 + gain,
+        Cell(smallest, plain, "Corrupted"): 0.4,
+        Cell(smallest, masked, "Corrupted"): 0.45,
+        Cell(largest, plain, "Corrupted"): 0.7,
+        Cell(largest, masked, "Corrupted"): 0.7 + gain,
     }
     assert outcome_of(getattr(CLAIMS["anchor-capacity"], scale), GROWTH, planted) == expected
 
@@ -274,7 +360,7 @@ def test_anchorings_gain_is_to_grow_with_the_network(scale, smallest, largest, g
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Runs an experiment, without its plot."""
-    for module in (forde_toy, multicolor, studies, useful_toy):
+    for module in (forde_toy, multicolor, table, useful_toy):
         monkeypatch.setattr(module, "_plot", lambda *_: None)
     place = ClaimContext(tmp_path, tmp_path, "cpu", Progress(visible=False), "")
     return lambda experiment: experiment.run(place)

@@ -15,6 +15,7 @@ from shiftproof.claims import best_recipe
 from shiftproof.claims.forde_toy import MiniBatches
 from shiftproof.claims.measures import corrupted
 from shiftproof.claims.multicolor import MultiColor
+from shiftproof.claims.settings import SIDE
 from shiftproof.claims.studies import Studies
 from shiftproof.claims.study import Finished
 from shiftproof.claims.useful_toy import Toy
@@ -171,7 +172,7 @@ def test_every_experiment_runs_on_files_in_its_layout(which, root, out, monkeypa
 )
 def test_only_short_runs_from_scratch_are_undertrained(steps, pretrained, expected):
     results = {"runs": [{"steps": own} for own in steps], "setup": {"pretrained": pretrained}}
-    assert Finished(None, None, None, None, results).is_undertrained == expected
+    assert Finished(SIDE, None, None, None, results).is_undertrained == expected
 
 
 def test_a_studys_name_always_means_the_same_settings():
@@ -198,7 +199,9 @@ def test_a_second_call_trains_nothing_and_the_table_is_the_studys(root, tmp_path
 
 
 @pytest.mark.slow
-def test_corrupted_figures_are_those_that_evaluate_gives(root, tmp_path, monkeypatch):
+def test_corrupted_figures_are_those_that_evaluate_gives_with_no_temperature(
+    root, tmp_path, monkeypatch
+):
     monkeypatch.setattr(corrupted, "MAIN", MAIN)
     declared = EXPERIMENTS["forde-corruptions", "small"]
     study = shrunk(declared.studies[0].of("ensemble:members=3"))
@@ -207,6 +210,8 @@ def test_corrupted_figures_are_those_that_evaluate_gives(root, tmp_path, monkeyp
         monkeypatch, "forde-corruptions", "small", experiment, out=tmp_path, data_root=root
     )
     (model,) = tmp_path.glob("studies/*/runs/*/seed-0/model")
+    described = json.loads((model / "model.json").read_text())
+    (model / "model.json").write_text(json.dumps(described | {"temperature": 1.0}))
     options = {"test": "cifar10", "build": toys.tiny_cnn, "device": "cpu", "progress": False}
     audited = shiftproof.evaluate(model, out=tmp_path / "audit", **options)["runs"][0]["sets"]
     found = [own for (own,) in result["figures"][0]["runs"].values()]

@@ -32,6 +32,13 @@ def test_gradient_diversity_worked_by_hand():
     assert diversity.gradient_diversity(gradients[:2], metric) == pytest.approx(0.5)
 
 
+def test_the_distance_can_grow_where_the_angle_does_not():
+    metric = Spectrum(torch.tensor([3.0, 3.0]), torch.eye(4)[:, :2], rest=1.0)
+    broad, fine = 5 * torch.eye(4)[:2, None], 5 * torch.eye(4)[2:, None]
+    assert [diversity.gradient_diversity(x, metric) for x in (broad, fine)] == [1, 1]
+    assert [diversity.gradient_distance(x, metric) for x in (broad, fine)] == [3 + 3, 1 + 1]
+
+
 def test_epistemic_uncertainty_at_its_limits():
     opposed = torch.tensor([[[0.0, -1e4]], [[-1e4, 0.0]]])
     assert diversity.epistemic_uncertainty(opposed) == pytest.approx(math.log(2))

@@ -38,7 +38,7 @@ def test_a_study_of_ensembles_shares_its_pca_and_reports_on_the_members(
         assert min(cell["gradient_diversity"], cell["weighted_diversity"], cell["epistemic"]) > 0
     page = (tmp_path / "study/report.html").read_text()
     section = page.partition('<section id="members"')[2].partition("</section>")[0]
-    assert section.count("<svg") == 3 + 2
+    assert section.count("<svg") == 4 + 2
     assert section.count("<img") == 4 * (4 + 3 + 5)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from shiftproof.api.public import public
 from shiftproof.claims import anchor, best_recipe, forde, merging, useful
 from shiftproof.claims.claim import Claim, ClaimContext, Evidence, Experiment
+from shiftproof.claims.shifts import claims as on_shifts
 from shiftproof.core import files, formats, out_folder
 from shiftproof.core.errors import InputError, did_you_mean
 from shiftproof.core.progress import Progress
@@ -19,7 +20,7 @@ from shiftproof.study.results import command_line
 from shiftproof.study.storage.folder import FORMAT
 from shiftproof.training.hardware import choose_device
 
-_MODULES = (anchor, forde, useful, merging, best_recipe)
+_MODULES = (on_shifts, anchor, forde, useful, merging, best_recipe)
 CLAIMS = {claim.name: claim for module in _MODULES for claim in module.CLAIMS}
 
 _RESULT, _TABLE, _PLOT = "result.json", "table.md", "plot.png"

@@ -18,6 +18,7 @@ from shiftproof.claims.settings import (
     QUICK,
     SIDE,
     SPURIOUS,
+    THOUSAND,
     WHOLE,
     on_a_gpu,
     paper_study,
@@ -25,12 +26,14 @@ from shiftproof.claims.settings import (
 )
 from shiftproof.claims.studies import Studies
 from shiftproof.claims.study import StudyConfig
-from shiftproof.corruptions.catalogue import QUICK_SEVERITIES
 from shiftproof.models.small_cnn import small_cnn
 from shiftproof.study.options import TrainingOptions
 
-_FORMS = _PLAIN, _UNMASKED, _MASKED = ("erm", "anchor:mask=0", "anchor")
-_LONGER = tuple(f"{form}:epochs=20" for form in _FORMS)  # The gain is said to grow with epochs.
+_PLAIN, _UNMASKED, _MASKED = "erm", "anchor:mask=0", "anchor"
+_FORMS = (_PLAIN, _UNMASKED, "anchor:mask=0.25")  # The authors' rate on CIFAR.
+_RATES = (_UNMASKED, "anchor:mask=0.1", _FORMS[-1], "anchor:mask=0.5")
+_TORCHVISION = "trivialaugment+mixup+cutmix+smooth+ema"
+_ON_IMAGENET = (_TORCHVISION, f"anchor:draw=batch+{_TORCHVISION}")
 _FEW, _FEW_UNMASKED = "anchor:references=100", "anchor:mask=0:references=100"
 _AUGMENTATIONS = ("mixup", "cutmix", "trivialaugment")
 _DOMAINS = ("real", "sketch", "clipart", "painting")
@@ -41,7 +44,7 @@ def _cifar(data: str, model: str = "cifar-resnet18") -> StudyConfig:
 
 
 def _imagenet(model: str) -> StudyConfig:
-    """After torchvision's recipes, with 20 more epochs, but with our own shift for their crop."""
+    """After torchvision's recipes, with 20 more epochs, but with no erasing or resized crops."""
     is_convolutional = model.startswith("regnet")
     epochs, lr, decay = (120, 0.8, 5e-5) if is_convolutional else (320, 1e-3, 0.05)
     return StudyConfig(
@@ -50,13 +53,21 @@ def _imagenet(model: str) -> StudyConfig:
         training=TrainingOptions(
             model=model, size=224, epochs=epochs, batch_size=1024, lr=lr, weight_decay=decay
         ),
-        methods=(_PLAIN, _MASKED),
         shift={name: f"imagenet-{name}" for name in ("r", "sketch", "v2")},
         recipe={"schedule": "cosine"},
     )
 
 
-_HEADLINE = varied(SIDE, "cifar10-6k", model="slim-cnn", limit=6000)
+def wide_stem_cnn(classes: int) -> nn.Module:
+    """The paper's 64 filters first: fewer cannot pass on both the reference and the residual."""
+    return small_cnn(3, classes, widths=(64, 32, 64, 128), stride=2)
+
+
+_HEADLINE = StudyConfig(
+    name="cifar10-wide-stem",
+    data="cifar10",
+    training=TrainingOptions(model=wide_stem_cnn, epochs=18, batch_size=64),
+)
 _TEN, _HUNDRED = _cifar("cifar10"), _cifar("cifar100")
 _VIT = _imagenet("vit_base_patch16_224")
 
@@ -155,6 +166,25 @@ def _masking(study: StudyConfig, suite: Corrupted, time: str) -> Studies:
     return Studies([study.of(*methods)], [score, CLEAN, auroc], checks, time)
 
 
+def _rates(study: StudyConfig, suite: Corrupted, time: str) -> Studies:
+    score, auroc = suite.accuracy(), anomaly_auroc("Anomaly AUROC", "cifar100")
+
+    def checks(at: str) -> list[Check]:
+        little = Expectation(least=-0.02)
+        return [
+            check
+            for masked in _RATES[1:]
+            for check in (
+                versus(f"{masked} beats no masking, corrupted", at, masked, _UNMASKED, score),
+                versus(
+                    f"{masked} costs under 2 points of AUROC", at, masked, _UNMASKED, auroc, little
+                ),
+            )
+        ]
+
+    return Studies([study.of(_PLAIN, *_RATES)], [score, CLEAN, auroc], checks, time)
+
+
 def _flatness(study: StudyConfig, forms: Sequence[str], time: str) -> Studies:
     plain, unmasked, masked = forms
 
@@ -193,13 +223,15 @@ def _on_top(
     return Studies(studies, [score, CLEAN], checks, time)
 
 
-def _capacity(studies: Sequence[StudyConfig], measures: Sequence[Measure], time: str) -> Studies:
+def _capacity(
+    studies: Sequence[StudyConfig], forms: Sequence[str], measures: Sequence[Measure], time: str
+) -> Studies:
     """`studies` go from the smallest network to the largest."""
-    score = measures[0]
+    score, (plain, masked) = measures[0], forms
 
     def checks(at: str) -> list[Check]:
         paper = "+3.32 for SwinV2-B on ImageNet-C" if at == studies[-1].name else None
-        return [versus("Masked beats plain", at, _MASKED, _PLAIN, score, paper=paper)]
+        return [versus("Masked beats plain", at, masked, plain, score, paper=paper)]
 
     small, large = (checks(study.name)[0] for study in (studies[0], studies[-1]))
     growth = Check(
@@ -207,7 +239,7 @@ def _capacity(studies: Sequence[StudyConfig], measures: Sequence[Measure], time:
         [*large.plus, *small.minus],
         [*large.minus, *small.plus],
     )
-    return Studies([s.of(_PLAIN, _MASKED) for s in studies], measures, checks, time, [growth])
+    return Studies([s.of(*forms) for s in studies], measures, checks, time, [growth])
 
 
 def _probes(
@@ -240,9 +272,7 @@ CLAIMS = (
         name="anchor-corruptions",
         statement="Anchoring with masking beats it without, and that beats plain training, in "
         "accuracy and calibration, on the common and the C-bar corruptions.",
-        small=_corruptions(
-            [_HEADLINE], _LONGER, Corrupted("main", 500, QUICK_SEVERITIES), "35 min"
-        ),
+        small=_corruptions([_HEADLINE], _FORMS, THOUSAND, "90 min"),
         paper=_corruptions(
             [_TEN, _HUNDRED, *(_cifar(data, "cifar-wrn-40-2") for data in ("cifar10", "cifar100"))],
             _FORMS,
@@ -260,8 +290,8 @@ CLAIMS = (
     Claim(
         name="anchor-protocols",
         statement="One reference, several references and transduction are equally accurate.",
-        small=_protocols(_HEADLINE, _LONGER[-1], "12 min"),
-        paper=_protocols(_TEN, _MASKED, on_a_gpu("two hours")),
+        small=_protocols(_HEADLINE, _FORMS[-1], "40 min"),
+        paper=_protocols(_TEN, _FORMS[-1], on_a_gpu("two hours")),
     ),
     Claim(
         name="anchor-masking",
@@ -271,9 +301,16 @@ CLAIMS = (
         paper=_masking(_TEN, WHOLE, on_a_gpu("half a day")),
     ),
     Claim(
+        name="anchor-rates",
+        statement="Over a wide range of rates, masking raises the accuracy under corruption and "
+        "costs little anomaly rejection.",
+        small=_rates(_HEADLINE, THOUSAND, "2.5 h"),
+        paper=_rates(_TEN, WHOLE, on_a_gpu("half a day")),
+    ),
+    Claim(
         name="anchor-flatness",
         statement="Masking finds a flatter optimum.",
-        small=_flatness(_HEADLINE, _LONGER, "40 min"),
+        small=_flatness(_HEADLINE, _FORMS, "90 min"),
         paper=_flatness(_TEN, _FORMS, on_a_gpu("six hours")),
     ),
     Claim(
@@ -298,6 +335,7 @@ CLAIMS = (
                 SIDE,
                 varied(SIDE, "cifar10-2k-wide", model=twice_tiny_cnn),
             ],
+            (_PLAIN, _MASKED),
             [QUICK.accuracy(), CLEAN],
             "8 min",
         ),
@@ -307,6 +345,7 @@ CLAIMS = (
                 _VIT,
                 _imagenet("swinv2_cr_base_224"),
             ],
+            _ON_IMAGENET,
             [WHOLE.accuracy(), replace(WHOLE, kind="bar").accuracy("C-bar"), SHIFTED, CLEAN],
             on_a_gpu("many months"),
         ),
@@ -316,17 +355,17 @@ CLAIMS = (
         statement="Anchored features transfer better.",
         small=_probes(
             _HEADLINE,
-            _LONGER,
+            _FORMS,
             [
                 transfer("Photos", "pacs-photo", ["pacs-photo"], 2000),
                 transfer(
                     "Other domains", "pacs-photo", ["pacs-art", "pacs-cartoon", "pacs-sketch"], 2000
                 ),
             ],
-            "30 min",
+            "90 min",
         ),
         paper=_probes(
-            _VIT, (_PLAIN, _MASKED), list(map(_from_domain, _DOMAINS[:2])), on_a_gpu("months")
+            _VIT, _ON_IMAGENET, list(map(_from_domain, _DOMAINS[:2])), on_a_gpu("months")
         ),
     ),
 )

@@ -28,7 +28,7 @@ _CANDIDATES = (
     "sam+trivialaugment:epochs=14",
     "useful+augmix:epochs=14",
     "useful+trivialaugment:epochs=20",
-    "forde:members=2+augmix:epochs=6",
+    "forde:members=2:share=0.125+augmix:epochs=6",
 )
 _CHOOSING = Corrupted("held-out", 1000, QUICK_SEVERITIES).accuracy("Held-out corruptions")
 _REPORTED = Corrupted("main", 500, QUICK_SEVERITIES).accuracy()

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shiftproof.claims.findings import HIGHER, Estimate, Expectation, Finding
-from shiftproof.claims.measures.measure import Measure
+from shiftproof.claims.measures.measure import Answers, Column, Measure
 from shiftproof.claims.study import Finished
-from shiftproof.verdict.goals import Goal
+from shiftproof.verdict import goals
 from shiftproof.verdict.intervals import compare_one
 from shiftproof.verdict.scores import Scorer, Scores
 
@@ -34,6 +34,13 @@ Readings = Mapping[Cell, Reading]
 
 def read(study: Finished, method: str, measure: Measure) -> Reading | None:
     found = {run.seed: measure.read(study, run) for run in study.runs(method)}
+    return reading_of(found, measure.kind)
+
+
+def reading_of(
+    found: Mapping[int, float | Answers | None], kind: goals.Measure = goals.Measure.ACCURACY
+) -> Reading | None:
+    """From what each seed gave."""
     if figures := {seed: own for seed, own in found.items() if isinstance(own, float | int)}:
         return Reading(figures)
     answers = {seed: own for seed, own in found.items() if isinstance(own, Mapping) and own}
@@ -41,7 +48,7 @@ def read(study: Finished, method: str, measure: Measure) -> Reading | None:
         return None
     truths = {name: truth for name, (truth, _) in next(iter(answers.values())).items()}
     correct = {name: np.array([own[name][1] for own in answers.values()]) for name in truths}
-    scores = Scorer(Goal(measure.kind, tuple(truths)), truths)(list(answers), correct)
+    scores = Scorer(goals.Goal(kind, tuple(truths)), truths)(list(answers), correct)
     return Reading(dict(zip(answers, scores.values.tolist(), strict=True)), scores)
 
 
@@ -78,7 +85,7 @@ class Check:
     expected: Expectation = HIGHER
     paper: str | None = None
 
-    def finding(self, readings: Readings, measures: Sequence[Measure]) -> Finding:
+    def finding(self, readings: Readings, measures: Sequence[Column]) -> Finding:
         in_points = next(m.in_points for m in measures if m.title == self.plus[0].measure)
         estimate = difference(readings, self.plus, self.minus)
         return Finding(self.text, estimate, self.expected, self.paper, in_points)
@@ -89,7 +96,7 @@ def versus(
     study: str,
     method: str,
     against: str,
-    measure: Measure,
+    measure: Column,
     expected: Expectation = HIGHER,
     paper: str | None = None,
 ) -> Check:

@@ -10,17 +10,38 @@ from shiftproof.claims.forde_toy import MiniBatches
 from shiftproof.claims.measures.corrupted import Corrupted
 from shiftproof.claims.measures.measure import CLEAN
 from shiftproof.claims.measures.other_data import anomaly_auroc
-from shiftproof.claims.settings import QUICK, SIDE, WHOLE, on_a_gpu, paper_study, varied
+from shiftproof.claims.settings import SIDE, THOUSAND, WHOLE, on_a_gpu, paper_study, varied
 from shiftproof.claims.studies import Studies
 from shiftproof.claims.study import StudyConfig
 from shiftproof.study.options import TrainingOptions
 
-_SPACES = ("weight", "function", "feature")
-_PAPERS_LEADS = ("+2.5", "+3.4", "+2.4")
+_RIVALS = {
+    "an ensemble at equal cost": None,
+    "repulsion in weight space": "+2.5",
+    "repulsion in function space": "+3.4",
+    "repulsion in feature space": "+2.4",
+}
+"""With the paper's lead over each."""
+
 # A short run needs our default's stronger repulsion. The paper's is the exact form.
-_THREE = {"ensemble": "ensemble:members=3", "forde": "forde:members=3"}
-_TEN = {"ensemble": "ensemble:members=10", "forde": "forde:members=10:exact=true"}
-_HEADLINE = varied(SIDE, "cifar10-4k-forde", limit=4000)
+_THREE = {
+    "ensemble": "ensemble:members=3",
+    "forde": "forde:members=3",
+    "an ensemble at equal cost": "ensemble:members=3:epochs=13",
+}
+_TEN = {
+    "ensemble": "ensemble:members=10",
+    "forde": "forde:members=10:exact=true",
+    "middle": "forde:members=10:exact=true:mix=0.4",
+    **{
+        f"repulsion in {space} space": f"repulsive:members=10:space={space}"
+        for space in ("weight", "function", "feature")
+    },
+}
+_HEADLINE = replace(
+    varied(SIDE, "cifar10-15k-forde", model="slim-cnn", limit=15_000),
+    fewest_steps=1000,  # The stronger repulsion acts this early.
+)
 
 
 def _paper(data: str, schedule: str = "to-a-hundredth", **changes: object) -> StudyConfig:
@@ -36,7 +57,7 @@ def _corruptions(
     studies: Sequence[StudyConfig], forms: dict[str, str], suite: Corrupted, time: str
 ) -> Studies:
     plain, forde = forms["ensemble"], forms["forde"]
-    others = {s: f"{plain.replace('ensemble', 'repulsive')}:space={s}" for s in _SPACES}
+    rivals = {name: forms[name] for name in _RIVALS if name in forms}
     score = suite.accuracy()
     nll, ece = suite.figure("Corrupted NLL", "nll"), suite.figure("Corrupted ECE", "ece")
     gain = "+2.4 on CIFAR-10-C; +1.8 on CIFAR-100-C"
@@ -49,12 +70,12 @@ def _corruptions(
             ),
             versus("Its corrupted ECE is lower", at, forde, plain, ece, LOWER, "−1 on CIFAR-10-C"),
             *(
-                versus(f"It beats repulsion in {space} space", at, forde, other, score, paper=lead)
-                for (space, other), lead in zip(others.items(), _PAPERS_LEADS, strict=True)
+                versus(f"It beats {name}, corrupted", at, forde, own, score, paper=_RIVALS[name])
+                for name, own in rivals.items()
             ),
         ]
 
-    studies = [study.of(plain, forde, *others.values()) for study in studies]
+    studies = [study.of(plain, forde, *rivals.values()) for study in studies]
     return Studies(studies, [score, nll, ece, CLEAN], checks, time)
 
 
@@ -85,21 +106,25 @@ def _lengthscales(
             ),
         ]
 
-    return Studies([study.of(plain, identity, middle, highest)], [score, CLEAN], checks, time)
+    methods = (plain, identity, *[middle] * (middle in forms.values()), highest)
+    return Studies([study.of(*methods)], [score, CLEAN], checks, time)
 
 
 def _diversity(study: StudyConfig, forms: dict[str, str], suite: Corrupted, time: str) -> Studies:
     plain, forde = forms["ensemble"], forms["forde"]
     measures = [
-        suite.figure(f"{title}, severity {severity}", name, severity)
-        for name, title in (("diversity", "Gradient diversity"), ("epistemic", "Epistemic"))
-        for severity in suite.severities
+        suite.figure("Repelled distance", "distance"),
+        *(
+            suite.figure(f"{title}, severity {severity}", name, severity)
+            for name, title in (("diversity", "Gradient diversity"), ("epistemic", "Epistemic"))
+            for severity in suite.severities
+        ),
     ]
 
     def checks(at: str) -> list[Check]:
         return [versus(f"{each.title}: higher", at, forde, plain, each) for each in measures]
 
-    return Studies([study.of(plain, forde)], measures, checks, time)
+    return Studies([study.of(plain, forde, f"{forde}:mix=0")], measures, checks, time)
 
 
 def _transfer(
@@ -120,20 +145,20 @@ CLAIMS = (
         name="forde-corruptions",
         statement="FoRDE with PCA beats an ensemble and the other repulsions under corruption, in "
         "accuracy, NLL and ECE.",
-        small=_corruptions([_HEADLINE], _THREE, QUICK, "20 min"),
+        small=_corruptions([_HEADLINE], _THREE, THOUSAND, "45 min"),
         paper=_corruptions([_CIFAR10, _CIFAR100, _TINY], _TEN, WHOLE, on_a_gpu("about a month")),
     ),
     Claim(
         name="forde-lengthscales",
         statement="Robustness rises with `mix`, and some `mix` wins on clean images too.",
-        small=_lengthscales(_HEADLINE, _THREE, QUICK, "20 min"),
+        small=_lengthscales(_HEADLINE, _THREE, THOUSAND, "65 min"),
         paper=_lengthscales(_CIFAR100, _TEN, WHOLE, on_a_gpu("about two weeks")),
     ),
     Claim(
         name="forde-diversity",
         statement="Gradient diversity and epistemic uncertainty exceed an ensemble's at every "
-        "severity.",
-        small=_diversity(_HEADLINE, _THREE, QUICK, "9 min"),
+        "severity. So does the weighted distance between gradients that the loss enlarges.",
+        small=_diversity(_HEADLINE, _THREE, THOUSAND, "65 min"),
         paper=_diversity(_CIFAR100, _TEN, WHOLE, on_a_gpu("about five days")),
     ),
     Claim(
@@ -145,7 +170,7 @@ CLAIMS = (
             TrainingOptions(model="resnet18.a1_in1k", size=48, limit=2000, epochs=5),
             _THREE,
             ["cifar100"],
-            "15 min",
+            "3 min",
         ),
         paper=_transfer(
             "cifar10-frozen-vit",

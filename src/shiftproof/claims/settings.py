@@ -22,6 +22,7 @@ SPURIOUS = replace(
 )
 
 QUICK = Corrupted("main", 300, QUICK_SEVERITIES)
+THOUSAND = Corrupted("main", 1000, QUICK_SEVERITIES)
 WHOLE = Corrupted("main", 10_000)
 
 

@@ -20,13 +20,14 @@ from shiftproof.verdict import Criteria
 
 T = TypeVar("T")
 
-# The papers take 78,000 or more. Anchoring first gained here between 3,500 and 7,800.
-_FEWEST_STEPS = 5000
-
 
 @dataclass(frozen=True, kw_only=True)
 class StudyConfig:
-    """`name` is its folder. Claims that give the same name and settings share its runs."""
+    """`name` is its folder. Claims that give the same name and settings share its runs.
+
+    Attributes:
+        fewest_steps: Shorter runs from scratch get no verdict. The papers take 78,000 or more.
+    """
 
     name: str
     data: str
@@ -38,6 +39,7 @@ class StudyConfig:
     goal: str | None = "test"
     seeds: int = 3
     recipe: Mapping[str, Any] = field(default_factory=dict)
+    fewest_steps: int = 5000
 
     @property
     def needed_data(self) -> list[str]:
@@ -97,7 +99,7 @@ class Finished:
     def is_undertrained(self) -> bool:
         """A pretrained network needs few steps."""
         longest = max(run["steps"] for run in self.results["runs"])
-        return not self.results["setup"]["pretrained"] and longest < _FEWEST_STEPS
+        return not self.results["setup"]["pretrained"] and longest < self.declared.fewest_steps
 
     def runs(self, method: str) -> list[RunFolder]:
         return [run for run in self.folder.finished_runs(method) if run.seed < self.declared.seeds]

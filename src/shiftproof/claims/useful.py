@@ -6,7 +6,7 @@ from shiftproof.claims.checks import Cell, Check, versus
 from shiftproof.claims.claim import Claim
 from shiftproof.claims.findings import LOWER, WITHIN_A_POINT, Expectation
 from shiftproof.claims.measures.measure import CLEAN, STEPS, WORST_GROUP
-from shiftproof.claims.measures.training import SHARPNESS, agreement
+from shiftproof.claims.measures.training import SHARPNESS, TRAINING_ERROR, agreement
 from shiftproof.claims.settings import (
     NOISY,
     SIDE,
@@ -20,7 +20,8 @@ from shiftproof.claims.study import StudyConfig
 from shiftproof.claims.useful_toy import Toy
 from shiftproof.study.options import TrainingOptions
 
-_HEADLINE = varied(SIDE, "cifar10-5k-useful", limit=5000)
+# Few images and many epochs, so that the training error ends near zero as in the paper.
+_HEADLINE = varied(SIDE, "cifar10-4k-fitted", limit=4000, epochs=80)
 _UNGUARDED, _PAPER_SAM = "useful:guard=false", "sam:rho=0.1"
 _FOR_GROUPS = ("balance:by=group", "groupdro", "dfr", "irm", "useful", _UNGUARDED, "jtt", "eiil")
 
@@ -64,6 +65,25 @@ def _accuracy(forms: Sequence[tuple[StudyConfig, str]], sam: str, time: str) -> 
         for study, useful in forms
     ]
     return Studies(studies, [CLEAN, STEPS], checks, time)
+
+
+def _at_equal_cost(study: StudyConfig, longer: str, doubled: str, time: str) -> Studies:
+    """`longer` takes as many steps as USEFUL and its warm-up. `doubled` costs as much as SAM."""
+    useful, random = _UNGUARDED, f"{_UNGUARDED}:select=random"
+    both, small = f"{_PAPER_SAM}+{useful}:steps=equal", "Mostly under +1"
+
+    def checks(at: str) -> list[Check]:
+        return [
+            versus("It improves SGD", at, useful, "erm", CLEAN, paper=small),
+            versus("It beats a random choice", at, useful, random, CLEAN),
+            versus("It beats SGD at equal steps", at, useful, longer, CLEAN),
+            versus("It improves SAM at equal steps", at, both, _PAPER_SAM, CLEAN, paper=small),
+            versus("SAM beats SGD at equal cost", at, _PAPER_SAM, doubled, CLEAN),
+            versus("Both together beat SGD at equal cost", at, both, doubled, CLEAN),
+        ]
+
+    methods = ("erm", useful, random, longer, _PAPER_SAM, both, doubled)
+    return Studies([study.of(*methods)], [CLEAN, STEPS, TRAINING_ERROR], checks, time)
 
 
 def _choices(study: StudyConfig, later_epoch: int, time: str) -> Studies:
@@ -136,9 +156,9 @@ CLAIMS = (
     ),
     Claim(
         name="useful-accuracy",
-        statement="USEFUL improves SGD and SAM, with and without TrivialAugment, and beats a "
-        "random choice of examples. Do JTT and EIIL?",
-        small=_accuracy([(_HEADLINE, "useful")], "sam", "25 min"),
+        statement="USEFUL improves SGD and SAM, and beats a random choice of examples. The small "
+        "scale asks this at equal cost, and the paper's adds TrivialAugment, JTT and EIIL.",
+        small=_at_equal_cost(_HEADLINE, "erm:epochs=112", "erm:epochs=160", "45 min"),
         paper=_accuracy(
             [
                 (_paper("cifar10"), _as_published(8)),
@@ -159,7 +179,7 @@ CLAIMS = (
     Claim(
         name="useful-flatness",
         statement="λmax is highest for SGD, lower with USEFUL, and lowest for SAM.",
-        small=_flatness(_HEADLINE, "useful", "sam", "9 min"),
+        small=_flatness(_HEADLINE, _UNGUARDED, _PAPER_SAM, "20 min"),
         paper=_flatness(_paper("cifar10"), _as_published(8), _PAPER_SAM, on_a_gpu("half a day")),
     ),
     Claim(

@@ -34,12 +34,26 @@ def input_gradients(model: Classifier, images: Tensor, labels: Tensor) -> Tensor
 
 def gradient_diversity(gradients: Tensor, metric: Spectrum | None = None) -> float:
     """The mean of 1 − cos between two members' gradients (M, N, …), plain or in `metric`."""
+    across, first, second = _pairwise_products(gradients, metric)
+    return 1 - (across / (first.clamp_min(1e-30) * second.clamp_min(1e-30)).sqrt()).mean().item()
+
+
+def gradient_distance(gradients: Tensor, metric: Spectrum | None) -> float:
+    """The mean squared distance in `metric` between two members' gradients of unit length.
+
+    FoRDE's loss enlarges this. It can grow while the angle between the gradients does not.
+    """
+    across, first, second = _pairwise_products(gradients, metric)
+    return (first + second - 2 * across).mean().item()
+
+
+def _pairwise_products(gradients: Tensor, metric: Spectrum | None) -> tuple[Tensor, ...]:
+    """a·b, a·a and b·b, each (N, pairs), for the unit gradients a and b of two members."""
     points = F.normalize(gradients.flatten(2).transpose(0, 1), dim=2, eps=1e-30)
     weighted = points if metric is None else metric.weigh(points.to(metric.eigenvalues.device))
     dots = (points @ weighted.cpu().mT).double()
-    lengths = dots.diagonal(dim1=1, dim2=2).clamp_min(1e-30).sqrt()
     first, second = torch.triu_indices(len(gradients), len(gradients), offset=1)
-    return 1 - (dots[:, first, second] / (lengths[:, first] * lengths[:, second])).mean().item()
+    return dots[:, first, second], dots[:, first, first], dots[:, second, second]
 
 
 def epistemic_uncertainty(logits: Tensor) -> float:

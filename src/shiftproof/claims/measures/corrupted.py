@@ -19,7 +19,7 @@ from shiftproof.data.splits import stratified_part
 from shiftproof.evaluation import diversity
 from shiftproof.evaluation.logits import compute_logits
 from shiftproof.models.classifier import pool
-from shiftproof.study.measure.ensembles import spread_over
+from shiftproof.study.measure.ensembles import repelled_distance, spread_over
 from shiftproof.study.storage.folder import RunFolder
 
 _MOST_BYTES_KEPT = 2**29
@@ -44,8 +44,11 @@ class Corrupted:
         return Measure(title, read)
 
     def figure(self, title: str, name: str, severity: int | None = None) -> Measure:
-        """The mean `nll`, `ece`, `epistemic` uncertainty or gradient `diversity`."""
-        compute = self._diversities if name == "diversity" else self._metrics
+        """The mean `nll`, `ece`, `epistemic` uncertainty, or gradients' `diversity` or `distance`.
+
+        NLL and ECE are before any temperature, as in the papers.
+        """
+        compute = self._diversities if name in ("diversity", "distance") else self._metrics
 
         def read(study: Finished, run: RunFolder) -> float:
             by_severity = compute(study, run)[name].view(-1, len(self.severities)).mean(dim=0)
@@ -84,7 +87,7 @@ class Corrupted:
             labels = clean.known_labels
             for images in self._copies(study, clean.images):
                 logits = compute_logits(model, images)
-                said = pool(logits.double(), model.temperature)
+                said = pool(logits.double())
                 correct.append(said.argmax(dim=1) == labels)
                 epistemic = diversity.epistemic_uncertainty(logits) if len(logits) > 1 else 0.0
                 each.append((metrics.nll(said, labels), metrics.ece(said.exp(), labels), epistemic))
@@ -92,7 +95,7 @@ class Corrupted:
             values = dict(zip(("nll", "ece", "epistemic"), columns, strict=True))
             return values | {"correct": torch.stack(correct).double().mean(dim=0)}
 
-        return study.kept(run, self._name, compute)
+        return study.kept(run, f"{self._name}-unscaled", compute)
 
     def _diversities(self, study: Finished, run: RunFolder) -> dict[str, Tensor]:
         def compute() -> dict[str, Tensor]:
@@ -101,7 +104,8 @@ class Corrupted:
             for images in self._copies(study, few.images):
                 gradients = diversity.input_gradients(model, images[:], few.known_labels)
                 assert gradients is not None
-                each.append(diversity.gradient_diversity(gradients))
-            return {"diversity": torch.tensor(each)}
+                distance = repelled_distance(gradients, study.runner.spectrum)
+                each.append((diversity.gradient_diversity(gradients), distance))
+            return dict(zip(("diversity", "distance"), torch.tensor(each).T, strict=True))
 
-        return study.kept(run, f"{self._name}-diversity", compute)
+        return study.kept(run, f"{self._name}-gradients", compute)

@@ -1,7 +1,7 @@
 """A column of a claim's table, and the columns that a study has already worked out."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
@@ -20,18 +20,23 @@ Answers = Mapping[str, tuple[GroundTruth, np.ndarray]]
 
 
 @dataclass(frozen=True)
-class Measure:
+class Column:
+    """One that is `in_points` holds a rate, and is shown in percent."""
+
+    title: str
+    in_points: bool = field(default=True, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Measure(Column):
     """`read` gives a figure, answers from which to take an accuracy, or None if it does not apply.
 
     Attributes:
-        in_points: It is a rate, and is shown in percent.
         kind: How answers become an accuracy.
         needs: From the data root, gives the other data that it reads, and whether with labels.
     """
 
-    title: str
     read: Callable[[Finished, RunFolder], float | Answers | None]
-    in_points: bool = True
     kind: goals.Measure = goals.Measure.ACCURACY
     needs: Callable[[Path | None], Mapping[str, bool]] = lambda root: {}
 

@@ -13,6 +13,7 @@ from shiftproof.core.batch import Batch, Step
 from shiftproof.data.splits import stratified_part
 from shiftproof.methods.spec import parse_spec
 from shiftproof.study.measure.sharpness import IMAGES, landscape_of
+from shiftproof.study.run.fit import accuracy_on
 from shiftproof.study.run.learner import Learner
 from shiftproof.study.storage.folder import RunFolder
 from shiftproof.training.plain import summed_cross_entropy
@@ -25,6 +26,14 @@ def _top_eigenvalue(study: Finished, run: RunFolder) -> float:
         return {"top": torch.tensor(landscape_of(model, part, model.device).top_eigenvalues(1))}
 
     return study.kept(run, "sharpness", compute)["top"].item()
+
+
+def _training_error(study: Finished, run: RunFolder) -> float:
+    def compute() -> dict[str, Tensor]:
+        accuracy = accuracy_on(study.model(run), study.runner.context.splits.train)
+        return {"error": torch.tensor(1 - accuracy)}
+
+    return study.kept(run, "training-error", compute)["error"].item()
 
 
 class Forgetting:
@@ -78,4 +87,5 @@ def _agreements(study: Finished, seed: int) -> dict[str, Tensor]:
     }
 
 
+TRAINING_ERROR = Measure("Training error", _training_error)
 SHARPNESS = Measure("λmax", _top_eigenvalue, in_points=False)

@@ -17,6 +17,7 @@ _MEMBERS_SHOWN = 8
 _BY_SEVERITY = {
     "gradient_diversity": "Gradient diversity",
     "weighted_diversity": "Gradient diversity, weighted",
+    "repelled_distance": "Squared distance, weighted",
     "epistemic": "Disagreement (nats)",
 }
 

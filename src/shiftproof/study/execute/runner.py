@@ -87,7 +87,7 @@ class LocalRunner:
             self._loader,
             self.progress,
             seconds,
-            lambda: self._spectrum,
+            lambda: self.spectrum,
             names,
         )
 
@@ -146,7 +146,7 @@ class LocalRunner:
         )
 
     @cached_property
-    def _spectrum(self) -> Spectrum:
+    def spectrum(self) -> Spectrum:
         on_images = replace(self.context, blocks=None)
         return Learner.of(on_images, parse_spec(BASELINE), 0, dry_run=True).run.spectrum()
 

@@ -11,13 +11,14 @@ from shiftproof.data.image_set import ImageSet
 from shiftproof.data.pixels import Images
 from shiftproof.data.spectrum import Spectrum
 from shiftproof.evaluation import diversity
+from shiftproof.methods.forde.objective import Settings
 from shiftproof.models.classifier import Classifier
 from shiftproof.study.storage.folder import RunFolder, StudyFolder
 from shiftproof.study.storage.thumbnails import save_picture
 
 _GRADIENT_IMAGES = 32
 _SALIENCY_IMAGES = 4
-_PER_CELL = ("epistemic", "gradient_diversity", "weighted_diversity")
+_PER_CELL = ("epistemic", "gradient_diversity", "weighted_diversity", "repelled_distance")
 
 
 def measure_diversity(
@@ -31,7 +32,13 @@ def measure_diversity(
     figures = {"gradient_diversity": diversity.gradient_diversity(gradients)}
     if spectrum is not None:
         figures["weighted_diversity"] = diversity.gradient_diversity(gradients, spectrum())
+        figures["repelled_distance"] = repelled_distance(gradients, spectrum())
     return {name: torch.tensor(value, dtype=torch.float64) for name, value in figures.items()}
+
+
+def repelled_distance(gradients: Tensor, spectrum: Spectrum) -> float:
+    """In the metric of FoRDE's default, so that all ensembles are measured alike."""
+    return diversity.gradient_distance(gradients, Settings().metric(lambda rank: spectrum))
 
 
 def save_saliency(

@@ -1,0 +1,121 @@
+"""Each method against its plain control on real shifts, and BANG from a zero-shot model."""
+
+from shiftproof.claims.checks import Cell, Check, versus
+from shiftproof.claims.claim import Claim
+from shiftproof.claims.findings import LOWER
+from shiftproof.claims.shifts.experiment import (
+    CONFIDENCE,
+    FIELD,
+    HOME,
+    LABELLED,
+    LOST,
+    RESCUED,
+    SECONDS,
+    OnShifts,
+)
+from shiftproof.claims.shifts.joining import Joined
+from shiftproof.claims.shifts.training import Trained
+from shiftproof.field.planning import BEST, DINO, SIGLIP
+from shiftproof.study.options import TrainingOptions
+
+# Each of these costs four passes over the training images, USEFUL's warm-up included.
+_SAM, _USEFUL = "sam:epochs=2", "useful:steps=equal:epochs=3"
+_SOUP = "soup:members=2:epochs=2"
+_BLOCKS = Trained(
+    name="blocks",
+    what="the last block of DINOv2 at 224 px for 4 epochs",
+    training=TrainingOptions(model=DINO.name, blocks=1, epochs=4, limit=160),
+    methods=("erm", "probe", "wise", "bang", _SOUP, _SAM, _USEFUL),
+    seeds=4,
+)
+
+# An epoch of either method costs about a third more than a plain one.
+_PLAIN, _FORDE = "ensemble:frozen=true", "forde:frozen=true:epochs=30"
+_ANCHOR = "anchor:frozen=true+ensemble:frozen=true:epochs=30"
+_HEADS = Trained(
+    name="heads",
+    what="four heads on the frozen DINOv2 for 40 epochs",
+    training=TrainingOptions(model=DINO.name, epochs=40, limit=160),
+    methods=(_PLAIN, _FORDE, _ANCHOR),
+    seeds=5,
+)
+
+_JOINED = Joined("joined", [each.name for each in BEST], seeds=5)
+
+_ZERO_SHOT, _MIXUP, _SMOOTH = "wise:alpha=0", "bang:smooth=0", "bang:mixup=0"
+_BANGS_PARENT = "mixup:alpha=0.4+smooth"
+_SIGLIP = Trained(
+    name="zero-shot",
+    what="the last block of SigLIP at 224 px for 3 epochs, from its zero-shot head",
+    training=TrainingOptions(model=SIGLIP.name, blocks=1, epochs=3, limit=128),
+    methods=("erm", _ZERO_SHOT, "wise", _MIXUP, _SMOOTH, "bang", _BANGS_PARENT),
+    seeds=2,
+    field_images=150,
+    with_labels=False,
+)
+
+
+def _against_controls() -> list[Check]:
+    *fewer, every = _JOINED.methods
+    alone, pairs = fewer[: len(BEST)], fewer[len(BEST) :]
+    contests = [
+        ("WiSE-FT beats fine-tuning", _BLOCKS.name, "wise", "erm"),
+        ("BANG beats fine-tuning", _BLOCKS.name, "bang", "erm"),
+        ("A soup beats fine-tuning", _BLOCKS.name, _SOUP, "erm"),
+        ("SAM beats fine-tuning", _BLOCKS.name, _SAM, "erm"),
+        ("USEFUL beats fine-tuning", _BLOCKS.name, _USEFUL, "erm"),
+        ("FoRDE beats plain heads", _HEADS.name, _FORDE, _PLAIN),
+        ("Anchoring beats plain heads", _HEADS.name, _ANCHOR, _PLAIN),
+        *((f"Joined backbones beat {one}", _JOINED.name, every, one) for one in alone),
+    ]
+    return [
+        *(
+            versus(f"{text}, with {column.title.lower()}", at, method, control, column)
+            for text, at, method, control in contests
+            for column in (FIELD, LABELLED)
+        ),
+        *(
+            Check(
+                f"FalseFalseTrue nets {joined} a gain",
+                [Cell(_JOINED.name, joined, RESCUED.title)],
+                [Cell(_JOINED.name, joined, LOST.title)],
+            )
+            for joined in (*pairs, every)
+        ),
+    ]
+
+
+def _from_zero_shot(at: str) -> list[Check]:
+    imagenet = "≈ +8.3 over five ImageNet shifts"
+    return [
+        versus("The premise: fine-tuning raises the confidence", at, "erm", _ZERO_SHOT, CONFIDENCE),
+        versus("Mixup and smoothing lower it", at, _BANGS_PARENT, "erm", CONFIDENCE, LOWER),
+        versus("WiSE-FT beats fine-tuning", at, "wise", "erm", FIELD, paper=imagenet),
+        versus("WiSE-FT beats the zero-shot model", at, "wise", _ZERO_SHOT, FIELD, paper="≈ +3.6"),
+        versus("BANG beats fine-tuning", at, "bang", "erm", FIELD),
+        versus("BANG beats WiSE-FT", at, "bang", "wise", FIELD),
+        versus("With mixup alone, it beats WiSE-FT", at, _MIXUP, "wise", FIELD),
+        versus("With smoothing alone, it beats WiSE-FT", at, _SMOOTH, "wise", FIELD),
+    ]
+
+
+CLAIMS = (
+    Claim(
+        name="real-shifts",
+        statement="Our own question: on real shifts, does each method beat its plain control at "
+        "equal cost, with no labels from the field and with 20? Do joined backbones beat each "
+        "alone, as the paper on diversification predicts?",
+        small=OnShifts(
+            [_BLOCKS, _HEADS, _JOINED],
+            [FIELD, LABELLED, SECONDS, RESCUED, LOST],
+            _against_controls(),
+            "2 h",
+        ),
+    ),
+    Claim(
+        name="bang-zero-shot",
+        statement="Fine-tuning makes a zero-shot model over-confident. WiSE-FT beats both its "
+        "parents under shift, and BANG, which cures the over-confidence, beats WiSE-FT.",
+        small=OnShifts([_SIGLIP], [FIELD, HOME, CONFIDENCE], _from_zero_shot(_SIGLIP.name), "1 h"),
+    ),
+)

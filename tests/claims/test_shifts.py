@@ -15,7 +15,7 @@ from shiftproof.claims.checks import versus
 from shiftproof.claims.claim import ClaimContext
 from shiftproof.claims.shifts import training
 from shiftproof.claims.shifts.claims import CLAIMS
-from shiftproof.claims.shifts.experiment import FIELD, SECONDS, OnShifts, Outcome, Rates
+from shiftproof.claims.shifts.experiment import FIELD, STEPS, OnShifts, Outcome, Rates
 from shiftproof.claims.shifts.joining import Joined
 from shiftproof.claims.shifts.labels import right_with_labels
 from shiftproof.core.progress import Progress
@@ -49,15 +49,13 @@ class Planted:
         for method, share in shares.items():
             right = torch.arange(len(images)) < share * len(images)
             for seed in range(2):
-                yield Outcome(
-                    method, seed, {FIELD: Rates(images, right), SECONDS: len(images) + 0.0}
-                )
+                yield Outcome(method, seed, {FIELD: Rates(images, right), STEPS: len(images) + 0.0})
 
 
 def test_each_shift_counts_the_same_whatever_its_size(place):
     check = versus("Better", "planted", "better", "plain", FIELD)
-    evidence = OnShifts([Planted()], [FIELD, SECONDS], [check], "").run(place)
-    assert evidence.header[:5] == ["Method", "No labels", "Seconds", "dusk", "rain"]
+    evidence = OnShifts([Planted()], [FIELD, STEPS], [check], "").run(place)
+    assert evidence.header[:5] == ["Method", "No labels", "Steps", "dusk", "rain"]
     assert evidence.rows[1][:5] == ["better", "87.5", "72", "100.0", "75.0"]
     gain, low, high = evidence.findings[0].estimate
     # The seeds agree, which leaves the two binomial errors: 0.0729 and 0.0444, halved together.

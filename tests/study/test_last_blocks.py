@@ -141,7 +141,7 @@ def test_a_control_trains_the_same_blocks(method, control):
         ({"method": "erm:blocks=4"}, "the network's 3 blocks"),
         ({"method": "anchor:blocks=1"}, "anchor:frozen=true"),
         ({"method": "anchor", "blocks": 1}, "Drop --blocks"),
-        ({"method": "cutmix:blocks=1"}, "Use mixup"),
+        ({"method": "cutmix:blocks=1"}, "such as mixup"),
         ({"method": "ensemble:frozen=true:blocks=1"}, "trains no blocks"),
         ({"method": "erm:blocks=1", "model": "tiny-cnn"}, "Add --pretrained"),
     ],
@@ -171,15 +171,15 @@ def learns(results):
 @pytest.mark.usefixtures("_short_reports")
 def test_photos_on_a_cpu_get_the_last_blocks_at_the_networks_own_size(photos, start, tmp_path):
     results = photos()
-    assert learns(results) == (16, 2)
+    assert learns(results) == (16, 1)
     models = {run["method"]: tmp_path / "study" / run["model"] for run in results["runs"]}
     assert list(models) == ["erm", "probe", "wise", "bang"]
-    assert changed(models["wise"], start) == ["1", "2", "classifier", "layernorm"]
+    assert changed(models["wise"], start) == ["2", "classifier", "layernorm"]
     assert changed(models["probe"], start) == ["classifier"]
-    assert "--size 16 --blocks 2" in shlex.join(shlex.split(results["command"]))
+    assert "--size 16 --blocks 1" in shlex.join(shlex.split(results["command"]))
 
     later = photos(methods="erm,cutmix")
-    assert learns(later) == (16, 2)
+    assert learns(later) == (16, 1)
     assert "'cutmix' must train the whole network" in " ".join(later["warnings"])
     assert "0" in changed(tmp_path / "study/runs/cutmix/seed-0/model", start)
 

@@ -257,7 +257,6 @@ def test_weights_that_cannot_be_used_get_their_cause(root, tmp_path, monkeypatch
 @pytest.mark.slow
 def test_photos_start_from_a_pretrained_network_and_say_so(root, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("shiftproof.study.prepare.defaults.BEST", f"hf:{root / 'dinov2'}")
-    monkeypatch.setattr("shiftproof.study.prepare.defaults._BLOCKS_ON_A_CPU", 1)
     monkeypatch.setattr("shiftproof.study.prepare.eval_sets.MAIN", ("fog", "contrast"))
     photos = toys.write_folders(tmp_path / "photos", 60, size=100)
     results = shiftproof.compare(photos, out=tmp_path / "study", corrupted_images=5)

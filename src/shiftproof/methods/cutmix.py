@@ -52,7 +52,6 @@ class CutMix(Method):
         return True
 
     def parts(self, run: RunContext) -> Parts:
-        if run.frozen or run.blocks:
-            setting = "frozen=true" if run.frozen else "blocks"
-            raise InputError(f"cutmix needs images, and {setting} trains on features. Use mixup.")
+        if run.frozen:
+            raise InputError("cutmix needs images, and frozen=true trains on features. Use mixup.")
         return Parts(transforms=[Blending(cutmix, self.alpha, self.name)])

@@ -42,6 +42,11 @@ class Spec:
             raise InputError(f"{self.text}: blocks must be at least 1, got {self.blocks}.")
         if self.blocks and self.frozen:
             raise InputError(f"{self.text}: frozen=true trains no blocks. Drop one of the two.")
+        if self.blocks and self.needs_images:
+            raise InputError(
+                f"{self.text} must train the whole network. Drop blocks, or use a method that "
+                "works on features, such as mixup or anchor:frozen=true."
+            )
         ensembles = [method.name for method in self.methods if method.networks() > 1]
         if len(ensembles) > 1:
             raise InputError(

@@ -10,7 +10,7 @@ from shiftproof.claims.shifts.experiment import (
     LABELLED,
     LOST,
     RESCUED,
-    SECONDS,
+    STEPS,
     OnShifts,
 )
 from shiftproof.claims.shifts.joining import Joined
@@ -107,7 +107,7 @@ CLAIMS = (
         "alone, as the paper on diversification predicts?",
         small=OnShifts(
             [_BLOCKS, _HEADS, _JOINED],
-            [FIELD, LABELLED, SECONDS, RESCUED, LOST],
+            [FIELD, LABELLED, STEPS, RESCUED, LOST],
             _against_controls(),
             "2 h",
         ),

@@ -21,7 +21,7 @@ from shiftproof.data.storage import default_root
 FIELD, LABELLED, HOME = Column("No labels"), Column("20 labels"), Column("At home")
 CONFIDENCE = Column("Confidence")
 RESCUED, LOST = Column("FalseFalseTrue"), Column("TrueTrueFalse")
-SECONDS = Column("Seconds", in_points=False)
+STEPS = Column("Steps", in_points=False)
 
 
 class Rates(NamedTuple):

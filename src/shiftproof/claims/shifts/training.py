@@ -14,7 +14,7 @@ from shiftproof.claims.shifts.experiment import (
     FIELD,
     HOME,
     LABELLED,
-    SECONDS,
+    STEPS,
     Outcome,
     Rates,
 )
@@ -83,10 +83,10 @@ class Trained:
     ) -> dict[str, Tensor]:
         learned = learn(context, spec, seed, advance)
         model, compute = learned.learner.model, learned.learner.compute
-        seconds = sum(effort.seconds for effort in learned.efforts if effort.steps)
+        steps = sum(effort.steps for effort in learned.efforts)
         in_field = compute(model, field.images, features=self.with_labels)
         outputs = {
-            "seconds": torch.tensor(seconds),
+            "steps": torch.tensor(steps),
             "field": in_field["logits"],
             "home": compute(model, context.splits.validation.images)["logits"],
         }
@@ -116,7 +116,7 @@ class Trained:
             training = Training.of([own], train.known_labels, classes, [None])
             features = outputs["field features"]
             found[LABELLED] = Rates(field, right_with_labels(training, features, labels, seed))
-        return Outcome(method, seed, {**found, SECONDS: float(outputs["seconds"])})
+        return Outcome(method, seed, {**found, STEPS: float(outputs["steps"])})
 
 
 def _digest(context: StudyContext, field: ImageSet) -> str:

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from shiftproof.core.batch import Batch, Step
-from shiftproof.core.errors import InputError
 from shiftproof.core.seams import Stage
 from shiftproof.core.seeds import generator
 from shiftproof.core.transfer import send
@@ -68,11 +67,6 @@ class Anchor(Method):
         return 2.0 if self.per == "penalty" else 1.0
 
     def parts(self, run: RunContext) -> Parts:
-        if run.blocks:
-            raise InputError(
-                "anchor changes the first layer, which blocks leaves frozen. Drop blocks, or "
-                "anchor a head with anchor:frozen=true."
-            )
         images = len(run.examples.images)
         enough = self.references is None or self.references <= images
         self.require("references", enough, f"at most the {images} training images")

@@ -291,9 +291,14 @@ def prepare(
     start = defaults.choose_start(options, shape, hardware.device)
     if explanation := defaults.explain_start(options, start):
         progress.note(explanation)
-    needs_images = any(spec.needs_images for spec in specs)
     blocks = defaults.choose_blocks(
-        options, start, shape, hardware.device, needs_images=needs_images, begun_with=begun_with
+        options,
+        start,
+        shape,
+        hardware.device,
+        needs_images=any(spec.needs_images for spec in specs),
+        is_study=reported is not None,
+        begun_with=begun_with,
     )
     options = replace(options, blocks=blocks)
     geometry = defaults.choose_geometry(options, start, shape, hardware.device)

@@ -24,7 +24,7 @@ FEW_IMAGES = 1000  # Below this, one test set would be too small to tell methods
 
 _SMALL, _PHOTO, _SIDE_ON_A_CPU = 64, 96, 112  # px
 _FINE_TUNING_EPOCHS = 3
-_BLOCKS_ON_A_CPU = 2
+_BLOCKS_ON_A_CPU, _BLOCKS_IN_A_STUDY = 2, 1  # A study fine-tunes about a dozen times.
 # `scripts/tune_fine_tuning.py` chose these at batch 16. WiSE-FT's own code has 3e-5 at batch 512.
 _BLOCKS_LR, _WHOLE_LR, _PAPERS_LR, _CLIP = 3e-5, 1e-5, 3e-5, 1.0
 _CIFAR_IMAGES = 45_000  # The recipe is tuned at this size, and scaled from it.
@@ -54,6 +54,7 @@ def choose_blocks(
     device: torch.device,
     *,
     needs_images: bool,
+    is_study: bool,
     begun_with: Begun | None,
 ) -> int | None:
     """A CPU cannot afford all of a network at its own size, and a smaller size costs accuracy.
@@ -65,7 +66,9 @@ def choose_blocks(
     if begun_with:
         return begun_with.blocks
     is_dear = start.pretrained and device.type == "cpu" and min(shape[1:]) >= _PHOTO
-    return _BLOCKS_ON_A_CPU if is_dear and not needs_images else None
+    if needs_images or not is_dear:
+        return None
+    return _BLOCKS_IN_A_STUDY if is_study else _BLOCKS_ON_A_CPU
 
 
 def explain_start(options: TrainingOptions, start: Start) -> str | None:

@@ -26,6 +26,7 @@ BENCHMARKS = {  # name: (module, function)
     "sam": ("methods", "sam"),
     "warm-up": ("methods", "warm_up"),
     "blocks": ("fine_tuning", "last_blocks"),
+    "forde-by-default": ("methods", "forde_by_default"),
     "forde-memory": ("methods", "forde_memory"),
     "predict-memory": ("prediction", "memory"),
     "files": ("growth", "files"),

@@ -8,6 +8,7 @@ from torch.utils.data import TensorDataset
 from benchmarks.timing import Options, Timer, timer
 from shiftproof.core.batch import Step
 from shiftproof.core.progress import Progress
+from shiftproof.data.reading import Reading
 from shiftproof.data.sources import open_data
 from shiftproof.methods.spec import parse_spec
 from shiftproof.study.options import TrainingOptions
@@ -30,7 +31,11 @@ def random_context(
 
 def cifar_context(options: Options, model: str, images: int) -> StudyContext:
     training = TrainingOptions(model=model, limit=images, batch_size=128, epochs=10)
-    return prepare(open_data("cifar10", root=options.data_root), training, Progress(visible=False))
+    return prepare(
+        open_data("cifar10", reading=Reading(data_root=options.data_root)),
+        training,
+        Progress(visible=False),
+    )
 
 
 def learner_for(context: StudyContext, method: str) -> Learner:

@@ -56,6 +56,18 @@ def forde(options: Options) -> Iterator[Row]:
         yield Row(what, "A plain ensemble's, of four `small-cnn`", "", found)
 
 
+def forde_by_default(options: Options) -> Iterator[Row]:
+    """Smaller data sets get smaller batches. Each timing covers 256 examples."""
+    for batch_size in (32, 64, 128):
+        context = random_context("quick-cnn", batch_size=batch_size)
+        sides = (
+            stepper(context, learner_for(context, f"{name}:members=3"), 256 // batch_size)
+            for name in ("forde", "ensemble")
+        )
+        what = f"`forde` steps of three `quick-cnn`, batch {batch_size}"
+        yield Row(what, "A plain ensemble's", "≤ 1.5× the time", ratio(*sides, options.seconds))
+
+
 def second_derivatives(options: Options) -> Iterator[Row]:
     """FoRDE's hand-written layers stay only while they make a step at least a fifth faster."""
     for model, form in itertools.product(("quick-cnn", "small-cnn"), ("forde", "forde:exact=true")):

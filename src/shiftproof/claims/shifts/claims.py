@@ -32,11 +32,12 @@ _BLOCKS = Trained(
 # An epoch of either method costs about a third more than a plain one.
 _PLAIN, _FORDE = "ensemble:frozen=true", "forde:frozen=true:epochs=30"
 _ANCHOR = "anchor:frozen=true+ensemble:frozen=true:epochs=30"
+_UNMASKED = _ANCHOR.replace("anchor", "anchor:mask=0")  # Masking needs more references than these.
 _HEADS = Trained(
     name="heads",
     what="four heads on the frozen DINOv2 for 40 epochs",
     training=TrainingOptions(model=DINO.name, epochs=40, limit=160),
-    methods=(_PLAIN, _FORDE, _ANCHOR),
+    methods=(_PLAIN, _FORDE, _ANCHOR, _UNMASKED),
     seeds=5,
 )
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from shiftproof.core.errors import warn
 
 _STORED_REFERENCES = 16
-_TOO_FEW_REFERENCES = 50
+_ENOUGH_REFERENCES = 500  # In the authors' plot, masking loses below this.
 
 
 def draw_masked(count: int, mask: float, per: str, generator: torch.Generator | None) -> Tensor:
@@ -21,8 +21,8 @@ def draw_stored(available: int, passes: int, generator: torch.Generator | None) 
 
 
 def warn_if_few(references: int, mask: float) -> None:
-    if mask > 0 and references <= _TOO_FEW_REFERENCES:
+    if mask > 0 and references < _ENOUGH_REFERENCES:
         warn(
             f"anchor: with only {references} references, masking tends to underfit. "
-            f"Use more than {_TOO_FEW_REFERENCES}, or mask=0."
+            f"Use at least {_ENOUGH_REFERENCES} images, or mask=0."
         )

@@ -40,7 +40,7 @@ def speed(options: Options) -> Iterator[Row]:
     images = len(truth) + len(list(data.glob("train/*/*")))
 
     bare = _bare_passes()
-    words = [data / "train", "--field", field, "--budget", "600", "--out", out]
+    words = [data / "train", "--field", field, "--budget", "600", "--no-fine-tune", "--out", out]
     before, first, after = bare(), _auto(words)[0], bare()
     second = _auto(words)[0]
     with (
@@ -78,7 +78,9 @@ def memory(options: Options) -> Iterator[Row]:
             blots = Image.fromarray(draws.integers(256, size=(4, 4, 3), dtype=np.uint8))
             blots.resize((32, 32)).save(place / f"{index}.bmp")
         words = [folder / "train", "--field", folder / "field", "--model", backbone]
-        peaks.append(_auto([*words, "--budget", "600", "--out", folder / "out"])[1])
+        peaks.append(
+            _auto([*words, "--budget", "600", "--no-fine-tune", "--out", folder / "out"])[1]
+        )
     yield Row(
         "The peak memory of `auto` on 100,000 small images, mapped files aside",
         "On 10,000",

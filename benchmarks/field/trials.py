@@ -95,7 +95,7 @@ def check(shift: Shift, folder: Path) -> Iterator[dict]:
         flat.mkdir()
         for row in given.tolist():
             shutil.copy(files[row], flat / f"{row}{files[row].suffix}")
-        options = {"field": flat, "out": out, "budget": 600, "progress": False}
+        options = {"field": flat, "out": out, "budget": 600, "fine_tune": False, "progress": False}
         shiftproof.auto(folder / "train", **options)
         paths = [
             line.rpartition(",")[0]

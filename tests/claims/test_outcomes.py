@@ -292,6 +292,10 @@ def shift_parts():
         },
         "heads": {
             "FoRDE beats plain heads": ("forde:frozen=true:epochs=30", plain),
+            "Anchoring without masking beats plain heads": (
+                f"anchor:mask=0:frozen=true+{plain}:epochs=30",
+                plain,
+            ),
             "Anchoring beats plain heads": (f"anchor:frozen=true+{plain}:epochs=30", plain),
         },
         "joined": {f"Joined backbones beat {one}": (every, one) for one in singles},

@@ -13,6 +13,7 @@ import shiftproof
 from shiftproof.evaluation.thresholds import Target
 from shiftproof.field import trials, tuning
 from shiftproof.field.head.lineup import Lineup
+from shiftproof.study.run.dry_run import Estimate
 
 
 def with_member(*, at_home, in_field, labels=0):
@@ -37,6 +38,7 @@ def test_a_member_is_kept_only_on_evidence(at_home, in_field, labels, is_kept):
     solution = problem.solve(Target())
     assert (1 in solution.backbones) == is_kept
     assert len(solution.home_correct) == (60 if is_kept else 120)
+    assert len(solution.references.training_distances) == 120
 
 
 def test_images_that_a_member_trained_on_are_no_evidence():
@@ -53,10 +55,24 @@ def test_a_member_that_does_not_fit_the_size_limit_stays_out():
     assert (lineup.allowed, lineup.usual) == ([(1,), (0,), (0, 1)], (0, 1))
 
 
-@pytest.mark.parametrize(("noise", "expected"), [(0.2, False), (2.0, True)])
-def test_there_is_room_only_where_the_frozen_backbones_err(noise, expected):
+@pytest.mark.parametrize(
+    ("noise", "labels", "asked", "expected"),
+    [
+        (3.0, 0, False, True),
+        (0.8, 20, False, False),
+        (0.8, 0, True, True),
+        (0.2, 0, True, False),
+        (0.2, 20, True, True),
+    ],
+)
+def test_fine_tuning_is_tried_if_it_could_show_a_gain_and_is_needed_or_asked_for(
+    noise, labels, asked, expected
+):
     blobs = Blobs(noise=noise)
-    assert trials.has_room(blobs.problem(*blobs.draw(50), 0)) == expected
+    features, classes = blobs.draw(50)
+    for answers in (classes, classes.roll(1)):  # What the labels say must not matter.
+        problem = blobs.problem(features, answers, labels)
+        assert trials.is_worth_trying(problem, asked=asked) == expected
 
 
 def write_marked(folder, count, seed, *, flat=False):
@@ -79,6 +95,7 @@ def job(tmp_path):
     truth = write_marked(tmp_path / "field", 80, 1, flat=True)
     model = save_vision_model(tmp_path / "tiny")
     options = {"field": tmp_path / "field", "model": model, "out": tmp_path / "out", **QUIET}
+    options["budget"] = 30
     return lambda **more: shiftproof.auto(tmp_path / "train", **options | more), truth
 
 
@@ -90,11 +107,14 @@ def test_fine_tuning_rescues_images_that_a_frozen_backbone_cannot_tell_apart(
     monkeypatch.setattr(
         tuning.Tuning.__init__, "__defaults__", ("wise:alpha=0.9:epochs=20:lr=0.003", None)
     )
-    short = auto(budget=1e-4)["auto"]
-    assert [each["used"] for each in short["backbones"]] == [True]
-    assert any("might do better. --budget" in note for note in short["notes"])
+    assert auto(fine_tune=False)["auto"]["trials"]["tried"] == []
+    with monkeypatch.context() as patch:
+        patch.setattr(Estimate, "run_seconds", 90 * 60 - 40)
+        short = auto()["auto"]
+    assert short["trials"]["tried"] == []
+    assert short["notes"][0].startswith("With --budget 90, it would try a fine-tuned")
 
-    results = auto()
+    results = auto(budget=90)
     (tried,) = results["auto"]["trials"]["tried"]
     assert (tried["kept"], results["auto"]["trials"]["evidence"]) == (
         True,
@@ -105,7 +125,23 @@ def test_fine_tuning_rescues_images_that_a_frozen_backbone_cannot_tell_apart(
     assert np.mean([truth[x.path.rpartition("/")[2]] == x.label for x in guesses]) > 0.9
     assert "It tried a fine-tuned" in (tmp_path / "out/report.html").read_text()
 
+    learn = tuning.learn
     monkeypatch.setattr(tuning, "learn", None)
     labels = answer(tmp_path / "out", truth, tmp_path / "labels.csv", range(30))
-    again = auto(labels=labels)
+    again = auto(labels=labels, budget=90)
     assert (again["auto"]["trials"]["images"], again["field"]["accuracy"] > 0.9) == (30, True)
+
+    # Under other names, the images that it has met could not be told from the rest.
+    for path in list((tmp_path / "train").glob("*/*")):
+        path.rename(path.with_name(f"new-{path.name}"))
+    monkeypatch.setattr(tuning, "learn", learn)
+    auto()
+    assert len(list((tmp_path / "out/backbones").iterdir())) == 2
+
+
+@pytest.mark.slow
+def test_a_fine_tuning_that_fails_leaves_the_frozen_model_and_a_note(job, monkeypatch):
+    monkeypatch.setattr(tuning.Tuning.__init__, "__defaults__", ("wise:lr=1e30", None))
+    found = job[0]()["auto"]
+    assert [each["used"] for each in found["backbones"]] == [True]
+    assert "could not be tried" in found["notes"][-1]

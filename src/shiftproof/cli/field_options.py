@@ -40,6 +40,10 @@ class AutoOptions:
         list[str] | None,
         option(_MODEL, "NAME", "A backbone: a timm name, hf:NAME or a saved model. Repeats."),
     ]
+    fine_tune: Annotated[
+        bool | None,
+        option(_MODEL, None, "Try fine-tuned backbones if time is left. Default: yes."),
+    ]
     max_megabytes: Annotated[float | None, option(_MODEL, "N", "The largest model to make.")]
     max_error: Annotated[
         float | None,

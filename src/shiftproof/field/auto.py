@@ -65,7 +65,7 @@ def run_auto(
             )
             plan = _plan(folder, available, inputs)
             backbones = available.load(plan.backbones)
-            ends = time.monotonic() + 60 * options.budget
+            deadline = time.monotonic() + 60 * options.budget
             names, where = (
                 planning.titles(plan.backbones),
                 f"{hardware.device} in {hardware.precision}",
@@ -89,12 +89,10 @@ def run_auto(
                     progress.note(f"You can start labelling now, in {out / PAGE}.")
             problem = inputs.problem(backbones, train, field)
 
-            # Fine-tune, if there is need and time. A run that only adds labels starts nothing new.
+            # Fine-tune, if there is need and time.
             tuner = Tuner(inputs, backbones, train, folder.backbones)
-            if plan.tuned is None:
-                plan = trials.with_tunings(plan, problem, tuner, ends - time.monotonic())
-                folder.update_plan(plan)
-            plan = replace(plan, notes=[*plan.notes, *trials.unspent(plan, problem, tuner)])
+            folder.update_plan(plan := trials.with_tunings(plan, problem, tuner, deadline))
+            plan = replace(plan, notes=[*plan.notes, *trials.notes(plan, problem, tuner)])
             if plan.tuned:
                 members, tuned_on = tuner.load(plan.tuned)
                 backbones = [*backbones, *members]
@@ -168,6 +166,7 @@ def _plan(folder: FieldFolder, available: Backbones, inputs: Inputs) -> Plan:
         "budget": float(options.budget),
         "models": options.models,
         "has_field": bool(in_field),
+        "fine_tune": options.fine_tune,
     }
     request |= {"max_megabytes": options.max_megabytes, "training_images": len(inputs.source)}
     if plan := folder.stored_plan(request):

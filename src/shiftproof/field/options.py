@@ -41,6 +41,7 @@ class AutoOptions(FieldOptions, ImageOptions):
     same_mix: bool = False
     budget: float = 10
     model: StrPath | Sequence[StrPath] | None = None
+    fine_tune: bool = True
     max_error: float | None = None
     coverage: float | None = None
     max_megabytes: float | None = None

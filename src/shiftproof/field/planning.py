@@ -54,6 +54,11 @@ class Plan:
     field_images: int = MOST_SAMPLED
     notes: Sequence[str] = ()
     tuned: Sequence[str] | None = None
+    tuning_notes: Sequence[str] = ()
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.training_images is not None
 
 
 @dataclass(frozen=True)

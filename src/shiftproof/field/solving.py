@@ -136,13 +136,19 @@ class Problem:
         if self.has_field_evidence:
             guesses = self._chooser.guesses(backbones, self._labelled, adapted=True)
             return guesses[self._labelled.rows] == self._labelled.classes
+        return self.right_at_home(backbones)
+
+    def right_at_home(self, backbones: Backbones) -> Tensor:
         sample = self.sample.held_out
         return self._at_home(backbones, sample).argmax(dim=1) == sample.labels
 
     def with_proven_member(self) -> "Problem":
-        """A fine-tuned backbone joins if held-out training images speak for it."""
+        """A fine-tuned backbone joins if held-out training images speak for it.
+
+        They cannot tell what the frozen ones are worth in the field, so those stay.
+        """
         lineup, sample = self.lineup, self.sample.held_out
-        rivals = [own for index in lineup.members for own in lineup.with_member(index)]
+        rivals = [(*lineup.frozen, index) for index in lineup.members]
         scores = {own: self._at_home(own, sample) for own in (lineup.frozen, *rivals)}
         proven = clearly_better(scores, lineup.frozen, sample.labels)
         return replace(self, lineup=replace(lineup, proven=proven))
@@ -163,6 +169,7 @@ class Problem:
             head = self.training.only(backbones).cautious
         is_frozen = set(backbones) <= set(self.lineup.frozen)
         home = self.sample if is_frozen else self.sample.held_out
+        rows = slice(None) if is_frozen else self.sample.unseen
         columns = self.training.columns(backbones)
         field = self.field[:, columns]
 
@@ -171,7 +178,9 @@ class Problem:
             scores[fitted] = choice.fit.unseen
             scores[fitted[: self._measuring]] = self._out_of_fold(None)
         at_home = self._at_home(backbones, home)
-        references = References.of(home.features[:, columns], home.together, field[fitted])
+        references = References.of(
+            self.sample.features[:, columns], self.sample.together, field[fitted]
+        )
         anomaly = references.distances(field).index_copy(0, fitted, references.field_distances)
 
         labels = torch.full((len(fitted),), UNLABELLED)
@@ -188,7 +197,7 @@ class Problem:
         if len(fitted) < FEWEST_FOR_THRESHOLDS:
             seen = (
                 torch.cat([calibrated(at_home), seen[0]]),
-                torch.cat([references.training_distances, seen[1]]),
+                torch.cat([references.training_distances[rows], seen[1]]),
                 torch.cat([home.labels, labels]),
             )
         Target(coverage=coverage).check_supported(len(seen[1]))

@@ -4,38 +4,48 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from torch import Tensor
+
 from shiftproof.features.backbones import Frozen
 from shiftproof.field import planning
 from shiftproof.field.head.choosing import MORE_RIGHT
 from shiftproof.field.head.lineup import Backbones
+from shiftproof.field.options import AutoOptions
 from shiftproof.field.planning import Plan
 from shiftproof.field.solving import Problem
 from shiftproof.field.tuning import Tuner
 
-_FINE_TUNED = "fine-tuned"
-_WORTH_A_TRY = 0.1  # The error under which minutes of fine-tuning seldom show any gain.
+_POOR = 0.2  # From this error on, fine-tuning is worth its minutes even if nobody asked for it.
 
 
-def has_room(problem: Problem) -> bool:
-    """Whether the frozen backbones make enough known mistakes for a rival to prove itself."""
-    wrong = ~problem.right_with(problem.lineup.frozen)
-    return int(wrong.sum()) >= max(MORE_RIGHT, _WORTH_A_TRY * len(wrong))
+def with_tunings(plan: Plan, problem: Problem, tuner: Tuner, deadline: float) -> Plan:
+    """Fine-tunes, unless the plan has settled that. So a run that only adds labels stays quick."""
+    if plan.tuned is not None and tuner.has(plan.tuned):
+        return plan
+    options = tuner.inputs.options
+    if plan.is_cut_short or not is_worth_trying(problem, asked=options.budget > AutoOptions.budget):
+        return replace(plan, tuned=[], tuning_notes=[])
+    tuned, notes = tuner.tune_until(deadline, len(tuner.train) + len(problem.field))
+    return replace(plan, tuned=tuned, tuning_notes=notes)
 
 
-def with_tunings(plan: Plan, problem: Problem, tuner: Tuner, seconds: float) -> Plan:
-    """Settles which backbones are fine-tuned, given the `seconds` that the budget has left."""
-    if not (tuner.tunings and has_room(problem)):
-        return replace(plan, tuned=[])
-    tuned, notes = tuner.within(seconds, len(tuner.train) + len(problem.field))
-    return replace(plan, tuned=tuned, notes=[*plan.notes, *notes])
+def is_worth_trying(problem: Problem, *, asked: bool) -> bool:
+    """It does not look at what the field's labels say, or they could not measure the outcome."""
+    wrong = ~problem.right_at_home(problem.lineup.frozen)
+    could_prove_itself = int(wrong.sum()) >= MORE_RIGHT or problem.has_field_evidence
+    return could_prove_itself and (asked or _is_poor(wrong))
 
 
-def unspent(plan: Plan, problem: Problem, tuner: Tuner) -> list[str]:
-    """A note, where labels have shown mistakes that the stored plan did not know of."""
-    is_said = plan.tuned or any(_FINE_TUNED in note for note in plan.notes)
-    if is_said or not (tuner.tunings and has_room(problem)):
-        return []
-    return [f"A {_FINE_TUNED} backbone might do better. A higher --budget would try it."]
+def notes(plan: Plan, problem: Problem, tuner: Tuner) -> list[str]:
+    is_untried = tuner.tunings and not (plan.tuned or plan.tuning_notes)
+    if is_untried and _is_poor(~problem.right_with(problem.lineup.frozen)):
+        more = f"--budget {3 * max(tuner.inputs.options.budget, AutoOptions.budget):g}"
+        return [f"The model makes many mistakes. With {more}, it may try a fine-tuned backbone."]
+    return list(plan.tuning_notes)
+
+
+def _is_poor(wrong: Tensor) -> bool:
+    return int(wrong.sum()) >= max(MORE_RIGHT, _POOR * len(wrong))
 
 
 def gains(problem: Problem, backbones: Sequence[Frozen], used: Backbones) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """Fine-tuned backbones, for images that the frozen ones cannot tell apart."""
 
+import hashlib
 import math
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -15,6 +17,7 @@ from shiftproof.data.image_set import ImageSet
 from shiftproof.features.backbones import SMALL, Frozen
 from shiftproof.field import planning
 from shiftproof.field.inputs import Inputs
+from shiftproof.field.planning import DINO, MOBILENET
 from shiftproof.methods.spec import parse_spec
 from shiftproof.models import saved
 from shiftproof.models.damage import is_whole
@@ -35,6 +38,7 @@ class Tuning:
     """One way to fine-tune. Changed colours and shapes keep it from the training site's look."""
 
     backbone: str
+    megabytes: float
     method: str = "wise+trivialaugment"
     size: int | None = None
 
@@ -45,8 +49,13 @@ class Tuning:
 
 # The cheapest first. A small network needs a higher rate, and has less to lose.
 _USUAL = (
-    Tuning(planning.MOBILENET.name, "wise:alpha=0.8+trivialaugment:epochs=8:lr=0.0003", 160),
-    Tuning(planning.DINO.name, size=112),
+    Tuning(
+        MOBILENET.name,
+        MOBILENET.megabytes,
+        "wise:alpha=0.8+trivialaugment:epochs=8:lr=0.0003",
+        size=160,
+    ),
+    Tuning(DINO.name, DINO.megabytes, size=112),
 )
 
 
@@ -58,42 +67,44 @@ class Tuner:
     frozen: Sequence[Frozen]
     train: ImageSet
     folder: Path
-    _contexts: dict[Tuning, StudyContext] = field(default_factory=dict)
 
     @property
     def tunings(self) -> Sequence[Tuning]:
-        """Of a user's own backbones, the smallest first."""
-        untrained = [each for each in self.frozen if not each.has_trained]
-        if not self.inputs.options.models:
-            return _USUAL if untrained else ()
-        return [Tuning(each.name) for each in sorted(untrained, key=lambda x: x.megabytes)]
+        """Those that the size limit allows. Of a user's own backbones, the smallest first."""
+        options = self.inputs.options
+        own = [Tuning(each.name, each.megabytes) for each in self.frozen if not each.has_trained]
+        tunings = _USUAL if own and not options.models else sorted(own, key=lambda x: x.megabytes)
+        limit = options.max_megabytes or math.inf
+        return [each for each in tunings if options.fine_tune and each.megabytes < limit]
 
-    def within(self, seconds: float, images: int) -> tuple[list[str], list[str]]:
-        """The backbones that can be fine-tuned and read `images` in time, and notes on the rest."""
-        chosen, notes = [], []
+    def has(self, names: Sequence[str]) -> bool:
+        return set(names) <= {x.backbone for x in self.tunings if is_whole(self._place(x))}
+
+    def tune_until(self, deadline: float, images: int) -> tuple[list[str], list[str]]:
+        """The backbones that were fine-tuned in time to read `images`, and notes on the rest."""
+        tuned, notes = [], []
         for tuning in self.tunings:
             try:
-                estimate = dry_run(self._context(tuning), parse_spec(tuning.method))
-            except InputError as error:
-                notes.append(f"A {tuning.title} could not be tried. {error}")
-                continue
-            if not is_whole(self._place(tuning)):
-                seconds -= estimate.run_seconds + images * estimate.seconds_per_image
-            if seconds < 0:
-                budget = math.ceil(self.inputs.options.budget - seconds / 60)
-                notes.append(f"A {tuning.title} might do better. --budget {budget} would try it.")
-                break
-            chosen.append(tuning.backbone)
-        return chosen, notes
+                if not is_whole(self._place(tuning)):
+                    context, spec = self._context(tuning), parse_spec(tuning.method)
+                    estimate = dry_run(context, spec)
+                    deadline -= images * estimate.seconds_per_image
+                    if (lacking := time.monotonic() + estimate.run_seconds - deadline) > 0:
+                        budget = math.ceil(self.inputs.options.budget + lacking / 60)
+                        notes.append(f"With --budget {budget}, it would try a {tuning.title}.")
+                        break
+                    self._fine_tune(tuning, context, estimate.run_seconds)
+                tuned.append(tuning.backbone)
+            except (InputError, RunError) as error:
+                notes.append(f"A {tuning.title} could not be tried: {str(error).rstrip('.')}.")
+        return tuned, notes
 
     def load(self, names: Sequence[str]) -> tuple[list[Frozen], Tensor]:
-        """Fine-tunes those that are not at hand. Also says (N,) which images they trained on."""
+        """Also says (N,) which of the training images they have met."""
         extractor, canvas = self.frozen[0].extractor, self.frozen[0].backbone.canvas
         loaded, trained_on = [], set[str]()
         for tuning in (each for each in self.tunings if each.backbone in names):
-            if not is_whole(place := self._place(tuning)):
-                self._fine_tune(tuning, place)
-            start = Start.of(place, pretrained=True)
+            start = Start.of(place := self._place(tuning), pretrained=True)
             own = start.preprocessing()
             assert own is not None
             frozen = Frozen.load(start, own, canvas, extractor.device, extractor.dtype)
@@ -103,47 +114,39 @@ class Tuner:
             trained_on.update(saved.describe(place)[_TRAINED_ON])
         return loaded, torch.tensor([name in trained_on for name in self.train.names])
 
-    def _fine_tune(self, tuning: Tuning, place: Path) -> None:
-        spec, progress = parse_spec(tuning.method), self.inputs.progress
-        context = replace(self._context(tuning), checkpoints=Checkpoint(place / FOLDER))
-        seconds = dry_run(context, spec).run_seconds
+    def _fine_tune(self, tuning: Tuning, context: StudyContext, seconds: float) -> None:
+        spec, progress, place = parse_spec(tuning.method), self.inputs.progress, self._place(tuning)
+        context = replace(context, checkpoints=Checkpoint(place / FOLDER))
         progress.note(f"Trying a {tuning.title}; expect about {duration(seconds)}.")
         progress.expect(seconds)
-        try:
-            with (
-                as_run_error(),
-                unsaid(),
-                progress.task("Fine-tuning", len(fits_of(spec, 0)), seconds) as advance,
-            ):
-                model = learn(context, spec, 0, advance).learner.model
-        except RunError as error:
-            raise InputError(
-                f"The {tuning.title} failed: {error}. A lower --budget leaves it out."
-            ) from error
+        task = progress.task("Fine-tuning", len(fits_of(spec, 0)), seconds)
+        with as_run_error(), unsaid(), task as advance:
+            model = learn(context, spec, 0, advance).learner.model
         saved.save(model, place, {"method": spec.text, _TRAINED_ON: context.splits.train.names})
         context.checkpoints.remove()
 
     def _place(self, tuning: Tuning) -> Path:
-        name = file_name(Path(tuning.backbone).name)
-        return self.folder / f"{name}-{self.train.fingerprint()[:12]}"
+        """Other images, names or weights get another folder."""
+        starts = [x.extractor.weights_digest for x in self.frozen if x.name == tuning.backbone]
+        known = (tuning, starts, self.train.names, self.train.fingerprint())
+        digest = hashlib.sha256(repr(known).encode()).hexdigest()[:12]
+        return self.folder / f"{file_name(Path(tuning.backbone).name)}-{digest}"
 
     def _context(self, tuning: Tuning) -> StudyContext:
-        if tuning not in self._contexts:
-            options, canvas = self.inputs.options, self.frozen[0].backbone.canvas
-            is_small = max(canvas.shape[1:]) <= SMALL
-            training = TrainingOptions(
-                model=tuning.backbone,
-                pretrained=True,
-                size=tuning.size and (min(tuning.size, 2 * SMALL) if is_small else tuning.size),
-                limit=_MOST_IMAGES,
-                skip_bad=options.skip_bad,
-                device=options.device,
-                precision=options.precision,
-                fit=options.fit or "squash",  # As the canvas.
-                pixel_range=options.pixel_range,
-                bands=options.bands,
-            )
-            source = self.inputs.training_part(2 * _MOST_IMAGES)
-            with unsaid():
-                self._contexts[tuning] = prepare({"train": source}, training, Progress(False))
-        return self._contexts[tuning]
+        options, canvas = self.inputs.options, self.frozen[0].backbone.canvas
+        is_small = max(canvas.shape[1:]) <= SMALL
+        training = TrainingOptions(
+            model=tuning.backbone,
+            pretrained=True,
+            size=tuning.size and (min(tuning.size, 2 * SMALL) if is_small else tuning.size),
+            limit=_MOST_IMAGES,
+            skip_bad=options.skip_bad,
+            device=options.device,
+            precision=options.precision,
+            fit=options.fit or "squash",  # As the canvas.
+            pixel_range=options.pixel_range,
+            bands=options.bands,
+        )
+        source = self.inputs.training_part(2 * _MOST_IMAGES)
+        with unsaid():
+            return prepare({"train": source}, training, Progress(visible=False))

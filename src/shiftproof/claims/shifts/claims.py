@@ -67,6 +67,7 @@ def _against_controls() -> list[Check]:
         ("USEFUL beats fine-tuning", _BLOCKS.name, _USEFUL, "erm"),
         ("FoRDE beats plain heads", _HEADS.name, _FORDE, _PLAIN),
         ("Anchoring beats plain heads", _HEADS.name, _ANCHOR, _PLAIN),
+        ("Anchoring without masking beats plain heads", _HEADS.name, _UNMASKED, _PLAIN),
         *((f"Joined backbones beat {one}", _JOINED.name, every, one) for one in alone),
     ]
     return [

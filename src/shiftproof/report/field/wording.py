@@ -96,7 +96,7 @@ def choice_sentence(auto: Record) -> str:
     why = {
         "all": f"The model uses {used}.",
         "size": f"--max-megabytes leaves room for {used}.",
-        "better": f"The labels show that the model is clearly better with only {used}.",
+        "better": f"The labels show that the model is clearly better with {used}.",
         "as good": f"The model is as good with only {used}, and smaller.",
     }[auto["reason"]]
     how = " It is adapted to the field, and has learned from its guesses there." * auto["adapted"]

@@ -1,0 +1,1 @@
+"""`auto` against AutoGluon, fastai and SKADA, on real shifts."""

@@ -1,0 +1,116 @@
+"""One shift, with the same images and labels for every tool."""
+
+import csv
+import math
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import shiftproof
+from benchmarks.field.trials import halves
+from benchmarks.head_to_head import environments
+from shiftproof.core.progress import Progress
+from shiftproof.core.tables import write_csv
+from shiftproof.data.sources import open_data
+from shiftproof.field.backbones import Backbones
+from shiftproof.field.inputs import extract
+from shiftproof.field.planning import BEST
+from shiftproof.training.hardware import Hardware
+
+LABELS = 20
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Half of the field is given, as a flat folder in `scratch`, and the other half scores."""
+
+    folder: Path
+    scratch: Path
+
+    def auto(self, options: Sequence[str], *, timed: bool) -> dict:
+        """The command itself. If `timed`, its cache is cold. The second run adds to the first."""
+        out, found = self.scratch / "out", {}
+        command = [sys.executable, "-m", "shiftproof", "auto", self.folder / "train", *options]
+        command += ["--field", self._flat, "--out", out]
+        cold = os.environ | {"SHIFTPROOF_CACHE": str(self.scratch / "cache")} if timed else None
+        seconds = 0.0 if timed else math.nan
+        for labels in (0, LABELS):
+            more = ["--labels", self._answers(out)] if labels else []
+            started = time.perf_counter()
+            subprocess.run([*command, *more], check=True, env=cold, stdout=sys.stderr)
+            seconds += time.perf_counter() - started
+            answers = shiftproof.predict(out / "model", self._scored, cache=True)
+            found[labels] = self._outcome([each.label for each in answers], seconds)
+        return found | {"labelled": [int(x.stem) for x in self._listed(out)]}
+
+    def peer(self, name: str, places: Path, labelled: Sequence[int]) -> dict:
+        """`labelled` are the given images that `auto` asked about."""
+        train, found = open_data(self.folder / "train")["train"], {}
+        first = [self._given[index] for index in labelled]
+        task = {"scored": list(map(str, self._scored)), "features": str(self.scratch / "all.npz")}
+        if name == "skada":
+            field = [*first, *(file for file in self._given if file not in first)]
+            parts = {"train": train.files, "field": field, "scored": self._scored}
+            np.savez(task["features"], **self._features(parts))
+        for labels in (0, LABELS):
+            files = [file.absolute() for file in (*train.files, *first[:labels])]
+            task |= {"paths": list(map(str, files)), "labels": [x.parent.name for x in files]}
+            asked = environments.ask(name, places, task | {"from_the_field": labels}, self.scratch)
+            found[labels] = self._outcome(*asked)
+        return found
+
+    def _outcome(self, guesses: Sequence[str], seconds: float) -> dict:
+        right = (x == file.parent.name for x, file in zip(guesses, self._scored, strict=True))
+        return {"seconds": seconds, "right": "".join(str(int(own)) for own in right)}
+
+    def _features(self, parts: dict[str, Sequence[Path]]) -> dict[str, np.ndarray]:
+        progress, rows, every = Progress(False), {}, []
+        loaded = Backbones((3, 256, 256), Hardware.choose(), Path, progress)
+        backbones = loaded.load([each.name for each in BEST])
+        for part in ("train", "field"):
+            source = open_data(self.folder / part)["train"]
+            rows |= {file.absolute(): len(rows) + at for at, file in enumerate(source.files)}
+            images = source.read(backbones[0].backbone.canvas).images
+            own = extract(backbones, {part: images}, progress)[part]
+            every.append(np.hstack([each.values for each in own]))
+        whole = np.vstack(every)
+        return {name: whole[[rows[x.absolute()] for x in files]] for name, files in parts.items()}
+
+    @cached_property
+    def _halves(self) -> list[list[Path]]:
+        files = open_data(self.folder / "field")["train"].files
+        first = next(halves(torch.arange(len(files)), 0))
+        return [[files[row].absolute() for row in rows.tolist()] for rows in first]
+
+    @property
+    def _given(self) -> list[Path]:
+        return self._halves[0]
+
+    @property
+    def _scored(self) -> list[Path]:
+        return self._halves[1]
+
+    @cached_property
+    def _flat(self) -> Path:
+        (flat := self.scratch / "field").mkdir()
+        for index, file in enumerate(self._given):
+            shutil.copy(file, flat / f"{index}{file.suffix}")
+        return flat
+
+    def _listed(self, out: Path) -> list[Path]:
+        with (out / "to-label.csv").open(encoding="utf-8-sig", newline="") as file:
+            return [Path(row["path"]) for row in csv.DictReader(file)][:LABELS]
+
+    def _answers(self, out: Path) -> Path:
+        rows = [(str(x), self._given[int(x.stem)].parent.name) for x in self._listed(out)]
+        write_csv(self.scratch / "labels.csv", ["path", "label"], rows)
+        return self.scratch / "labels.csv"

@@ -1,0 +1,36 @@
+"""The peers' environments, and a call into one."""
+
+import json
+import subprocess
+import sys
+import time
+import venv
+from pathlib import Path
+
+_TORCH = ("torch==2.13.0", "torchvision==0.28.0")  # AutoGluon takes no later one.
+REQUIREMENTS = {
+    "autogluon": (*_TORCH, "autogluon.multimodal==1.6.3"),
+    "fastai": ("torch==2.14.1", "torchvision==0.29.1", "fastai==2.8.12", "timm==1.0.32"),
+    "skada": ("skada==0.6.0",),
+}
+
+
+def python_of(peer: str, environments: Path) -> Path:
+    folder, wanted = environments / peer, "\n".join(REQUIREMENTS[peer])
+    python, done = folder.absolute() / "bin/python", folder / "requirements.txt"
+    if not done.is_file() or done.read_text() != wanted:
+        venv.create(folder, with_pip=True)
+        install = [python, "-m", "pip", "install", "--quiet", *REQUIREMENTS[peer]]
+        subprocess.run(install, check=True, stdout=sys.stderr)
+        done.write_text(wanted)
+    return python
+
+
+def ask(peer: str, environments: Path, task: dict, scratch: Path) -> tuple[list[str], float]:
+    """Its guesses, and the seconds from its start to its model."""
+    python, question, answer = python_of(peer, environments), scratch / "task", scratch / "answer"
+    question.write_text(json.dumps(task), "utf-8")
+    started, module = time.time(), f"{__package__}.peers.with_{peer}"
+    subprocess.run([python, "-m", module, question, answer], check=True, stdout=sys.stderr)
+    found = json.loads(answer.read_text("utf-8"))
+    return found["guesses"], found["ready"] - started

@@ -1,0 +1,15 @@
+"""AutoGluon's `medium_quality` preset, which fine-tunes MobileNetV3."""
+
+import tempfile
+
+import pandas as pd
+from autogluon.multimodal import MultiModalPredictor
+
+from benchmarks.head_to_head.peers import answer, task
+
+if __name__ == "__main__":
+    given = task()
+    with tempfile.TemporaryDirectory() as folder:
+        predictor = MultiModalPredictor(label="label", presets="medium_quality", path=f"{folder}/a")
+        predictor.fit(pd.DataFrame({"image": given["paths"], "label": given["labels"]}))
+        answer(lambda: predictor.predict(pd.DataFrame({"image": given["scored"]})))

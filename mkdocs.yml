@@ -12,20 +12,17 @@ validation:
   unrecognized_links: warn
 
 nav:
-  - Manual:
-      - Start: index.md
+  - Start: index.md
+  - How to:
       - A model for the field: field.md
       - Labelling the field: labelling.md
-      - Your data: data.md
-      - Images: images.md
-      - Reading the report: report.md
+      - Deploying a model: shipping.md
+      - Auditing a classifier: audit.md
+      - Comparing methods: compare.md
       - A rare class: imbalance.md
-      - Choosing a method: choosing.md
       - Your own loop: own-loop.md
-      - Auditing: audit.md
-      - Shipping: shipping.md
-      - Scale: scale.md
-  - The cards:
+      - Running at scale: scale.md
+  - Method cards:
       - All methods: methods/index.md
       - Anchoring: methods/anchor.md
       - FoRDE: methods/forde.md
@@ -33,16 +30,19 @@ nav:
       - USEFUL: methods/useful.md
       - WiSE-FT and BANG: methods/merging.md
       - Rare groups: methods/groups.md
-  - Evidence:
-      - On six real shifts: field-results.md
-      - What the methods gain: claims.md
-      - Reproducing them: reproduce.md
-      - Speed: speed.md
+  - Results: results.md
   - Reference:
-      - Commands, names and files: reference.md
+      - Commands and Python names: reference.md
+      - Data: data.md
+      - Images: images.md
+      - Files: files.md
       - How auto works: field-method.md
       - Models and training: training.md
+      - Abstention: abstention.md
+      - The report of a study: report.md
       - The verdict: verdict.md
       - Metrics: metrics.md
       - Corruptions: corruptions.md
+      - The papers' claims: claims.md
+      - Reproducing the claims: reproduce.md
       - Architecture: architecture.md

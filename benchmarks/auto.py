@@ -17,7 +17,7 @@ from benchmarks.timing import Options, Row, timer
 from shiftproof.core.progress import Progress
 from shiftproof.field.backbones import Backbones
 from shiftproof.field.planning import BEST
-from shiftproof.training.hardware import PRECISIONS, Hardware
+from shiftproof.training.hardware import Hardware
 
 _LABELS, _BARE_BATCHES = 50, 4
 
@@ -92,14 +92,9 @@ def memory(options: Options) -> Iterator[Row]:
 def _bare_passes():
     """A function that times the three networks alone, and gives their seconds for an image."""
     hardware = Hardware.choose()
-    loaded = Backbones((3, 256, 256), (), hardware, Path, Progress(False)).load(
-        [x.name for x in BEST]
-    )
+    loaded = Backbones((3, 256, 256), hardware, Path, Progress(False)).load([x.name for x in BEST])
     size = loaded[0].extractor.batch_size
-    batch, dtype = (
-        torch.randn(size, 3, 224, 224, device=hardware.device),
-        PRECISIONS[hardware.precision],
-    )
+    batch, dtype = torch.randn(size, 3, 224, 224, device=hardware.device), loaded[0].extractor.dtype
 
     @torch.no_grad()
     def forward() -> None:

@@ -1,4 +1,4 @@
-"""Write docs/claims.md from the results in docs/claims/.
+"""Write docs/claims.md, and the first table of docs/results.md, from the results in docs/claims/.
 
 Given the --out of `shiftproof reproduce`, it first takes the results that lie there.
 """
@@ -16,12 +16,10 @@ from shiftproof.claims.findings import HOLDS, NOT_RUN, REVERSED, UNCLEAR, UNDERT
 
 DOCS = Path(__file__).parent.parent / "docs"
 RESULTS, PAGE = DOCS / "claims", DOCS / "claims.md"
+SUMMARY = DOCS / "results.md"
+BEGIN, END = "<!-- From here, written by scripts/claims_page.py. -->", "<!-- To here. -->"
 
 OPENING = """\
-<!-- Written by scripts/claims_page.py. Edit that, not this. -->
-
-# What the methods gain
-
 Each figure is the gain in accuracy, in points, over plain training at the same cost. Its 95%
 interval follows, and it is **bold** if the whole interval lies on one side of zero.
 """
@@ -34,7 +32,9 @@ papers' figures are at their own scale, which is far larger, and we read those w
 """
 
 CLAIMS_OPENING = """\
-## The claims
+<!-- Written by scripts/claims_page.py. Edit that, not this. -->
+
+# The papers' claims
 
 Each claim is split into parts that one difference can decide. A part **holds** or is **reversed**
 only if its whole 95% interval says so. Otherwise it is **too small to tell**. A part that rests on
@@ -42,7 +42,8 @@ very short runs from scratch is **undertrained**, and gets no verdict.
 
 Rates are in percent, with the standard deviation over the seeds. NLL and ECE are measured before
 any temperature, as in the papers. A method's own `epochs` replaces its study's.
-[Reproducing](reproduce.md) has the commands and the method.
+[The results](results.md) open with a summary, and [Reproducing](reproduce.md) has
+the commands and the method.
 """
 
 
@@ -123,11 +124,22 @@ def page() -> str:
     ]
     sections = (part for claim in CLAIMS.values() for part in _section(claim))
     table = markdown_table([["Claim", "Its parts, at small scale", "At paper scale"], *summary])
-    return "\n".join([OPENING, _overview(), LEGEND, CLAIMS_OPENING, table, *sections])
+    return "\n".join([CLAIMS_OPENING, table, *sections])
+
+
+def results_page() -> str:
+    before, rest = SUMMARY.read_text("utf-8").split(BEGIN)
+    after = rest[rest.index(END) :]
+    return before + "\n".join([BEGIN, "", OPENING, _overview(), LEGEND, after])
 
 
 def _overview() -> str:
-    header = ["Method", "[Real shifts](#real-shifts), no labels", "With 20 labels", "From scratch"]
+    header = [
+        "Method",
+        "[Real shifts](claims.md#real-shifts), no labels",
+        "With 20 labels",
+        "From scratch",
+    ]
     rows = [
         [
             line.method,
@@ -164,13 +176,13 @@ def _tally(claim: Claim, scale: str) -> str:
 
 
 def _section(claim: Claim) -> Iterator[str]:
-    yield f"### `{claim.name}`\n\n{claim.statement}\n"
+    yield f"## `{claim.name}`\n\n{claim.statement}\n"
     results = [found for scale in ("small", "paper") if (found := _result(claim, scale))]
     if not results:
         yield f"*{NOT_RUN.capitalize()}.*\n"
     for result in results:
         if len(results) > 1:
-            yield f"#### At {result['scale']} scale\n"
+            yield f"### At {result['scale']} scale\n"
         rows = [_finding(finding) for finding in result["findings"]]
         yield markdown_table([["Part", "Paper", "Ours (95% interval)", "Finding"], *rows])
         yield f"{result['setting']} [The figures](claims/{claim.name}-{result['scale']}.json).\n"
@@ -203,3 +215,4 @@ if __name__ == "__main__":
     for found in out.glob("*/result.json") if out else ():
         _take(found)
     PAGE.write_text(page(), "utf-8")
+    SUMMARY.write_text(results_page(), "utf-8")

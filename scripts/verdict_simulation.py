@@ -3,7 +3,7 @@
     python benchmarks/verdict_simulation.py [--studies 2000]
 
 Simulated answers go through the product's own scores, intervals and recommendation. Every method
-is eligible, so no limit hides a false alarm. Prints the tables of docs/verdict.md.
+is eligible, so no limit hides a false alarm. Prints the tables of docs/results.md.
 """
 
 import argparse

@@ -31,9 +31,17 @@ def test_the_readmes_links_lead_to_files():
     assert [link for link in links if not (ROOT / link).exists()] == []
 
 
-def test_the_claims_page_is_what_its_results_give():
-    written = runpy.run_path(ROOT / "scripts/claims_page.py")["page"]()
-    assert written == (ROOT / "docs/claims.md").read_text("utf-8")
+@pytest.mark.parametrize(
+    ("script", "function", "page"),
+    [
+        ("claims_page", "page", "claims"),
+        ("claims_page", "results_page", "results"),
+        ("reference_page", "page", "reference"),
+    ],
+)
+def test_a_generated_page_is_up_to_date(script, function, page):
+    written = runpy.run_path(ROOT / f"scripts/{script}.py")[function]()
+    assert written == (ROOT / f"docs/{page}.md").read_text("utf-8")
 
 
 def test_the_architecture_pages_method_works():
@@ -55,7 +63,7 @@ def test_the_anchoring_card_and_the_readme_run_on_a_study(tmp_path, monkeypatch)
     shiftproof.compare(photos, out="study", **options)
     (photos / "red" / "2.png").rename("new.jpg")
     shutil.copytree("study/runs/erm/seed-0/model", "result/model")
-    assert run_snippets("README.md")["model"].classes == toys.CLASSES
+    assert run_snippets("README.md")["answer"].label in toys.CLASSES
 
     inputs = torch.rand(60, 3, 8, 8)
     found = run_snippets(
@@ -117,10 +125,9 @@ def test_the_merging_card_halves_a_fine_tuning():
     torch.testing.assert_close(model.bias.detach(), start + 1)
 
 
-def test_the_readmes_gains_are_those_of_the_claims_page():
-    page = (ROOT / "docs/claims.md").read_text("utf-8")
-    sections = dict(re.findall(r"^### `(.+?)`$(.+?)(?=^### |\Z)", page, re.MULTILINE | re.DOTALL))
-    readme = (ROOT / "README.md").read_text("utf-8")
-    quoted = re.findall(r"claims\.md#([\w-]+)\).+?\| ([+−].+?\))", readme)
+def test_every_figure_in_the_readmes_tables_is_on_the_results_page():
+    results, readme = ((ROOT / x).read_text("utf-8") for x in ("docs/results.md", "README.md"))
+    rows = "".join(line for line in readme.splitlines() if line.startswith("|"))
+    quoted = re.findall(r"[+−]?\d+\.\d(?: \([+−].+?\))?", rows)
     assert quoted
-    assert [name for name, gain in quoted if gain not in sections[name]] == []
+    assert [figure for figure in quoted if figure not in results] == []

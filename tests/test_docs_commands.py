@@ -1,27 +1,22 @@
 """The manual's commands run, on tiny stand-ins for the data that they name."""
 
 import inspect
-import json
 import re
 import shlex
 import shutil
 import sys
-from dataclasses import asdict
 from functools import partial, wraps
 
 import numpy as np
 import pytest
 import torch
 import toys
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from manual import ROOT, run_snippets, snippets
-from PIL import Image, ImageOps
+from PIL import Image
 
 import shiftproof
 from shiftproof.api.reproduce import CLAIMS
 from shiftproof.cli.app import main
-from shiftproof.data.geometry import FILTERS, Geometry
 from shiftproof.methods.spec import parse_specs
 
 pytestmark = [
@@ -140,38 +135,17 @@ def test_a_command_of_the_manual_runs(line, folder, monkeypatch, capsys):
 
 
 @pytest.mark.slow
-def test_the_pages_on_shipping_and_data_run(folder, capsys):
-    shiftproof.export("model", out="pacs.onnx")
+def test_the_pages_on_shipping_and_data_run(folder, capsys, monkeypatch):
+    shiftproof.export("model", out="model.onnx", snippet="run_model.py")
+    monkeypatch.syspath_prepend(".")
     pixels, labels = toys.coloured(6)
     found = run_snippets("docs/shipping.md", pillow_image=Image.open("new.jpg"), array=pixels[0])
     (answer,) = shiftproof.predict("model", "new.jpg")
-    assert np.exp(found["scores"].max()) == pytest.approx(answer.confidence, abs=1e-4)
+    assert found["probability"] == pytest.approx(answer.confidence, abs=1e-4)
     assert len(capsys.readouterr().out.splitlines()) == 1 + 48 + 2
 
     run_snippets("docs/data.md", np=np, images=pixels, labels=labels % 2, patient_ids=labels)
     assert "malignant" in str(shiftproof.check("scans.npz"))
-
-
-@given(
-    shape=st.tuples(st.sampled_from([1, 3]), st.integers(8, 24), st.integers(8, 24)),
-    is_square=st.booleans(),
-    kept=st.sampled_from([1, 0.95, 0.875]),
-    interpolation=st.sampled_from(sorted(FILTERS)),
-    fit=st.sampled_from(["crop", "squash", "pad"]),
-    size=st.tuples(st.integers(5, 60), st.integers(5, 60)),
-)
-@settings(max_examples=150)
-def test_the_onnx_snippet_prepares_the_pixels_of_predict(
-    shape, is_square, kept, interpolation, fit, size
-):
-    (code,) = (code for code in snippets("docs/shipping.md") if "def prepare" in code)
-    function = code[code.index("def prepare") : code.index("images = prepare")]
-    exec(function, names := {"np": np, "Image": Image, "ImageOps": ImageOps})
-    shape = (*shape[:2], shape[1]) if is_square else shape
-    geometry = Geometry(*shape, kept, interpolation, fit == "squash", fit == "pad")
-    picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(*size, 3), dtype="u1"))
-    how = json.loads(json.dumps(asdict(geometry)))
-    assert np.array_equal((names["prepare"](picture, how)[0] * 255).round(), geometry.fit(picture))
 
 
 @pytest.mark.slow

@@ -15,10 +15,11 @@ from shiftproof.core import files
 from shiftproof.core.allocator import keep_freed_memory
 from shiftproof.core.progress import Progress
 from shiftproof.field.backbones import Backbones
+from shiftproof.field.options import AutoOptions
 from shiftproof.field.planning import BEST
 from shiftproof.training.hardware import Hardware
 
-TRIALS = ("without-labels", "with-labels", "skewed", "check", "baseline")
+TRIALS = ("without-labels", "with-labels", "small-file", "skewed", "check", "baseline")
 
 
 def main() -> None:
@@ -26,6 +27,7 @@ def main() -> None:
     parser.add_argument("root", type=Path, help="holds NAME/train and NAME/field for each shift")
     parser.add_argument("--out", type=Path, default=Path("studies/field"), help="for the results")
     parser.add_argument("--draws", type=int, default=10, help="random halvings with labels")
+    parser.add_argument("--precision", help="as in auto; give another --out for each")
     parser.add_argument("--only", nargs="+", choices=TRIALS, default=TRIALS, metavar="TRIAL")
     arguments = parser.parse_args()
     keep_freed_memory()
@@ -33,7 +35,9 @@ def main() -> None:
 
     @cache
     def backbones() -> list:
-        available = Backbones((3, 256, 256), (), Hardware.choose(), Path, progress)
+        options = AutoOptions(precision=arguments.precision)
+        hardware = Hardware.choose(precision=options.float_precision)
+        available = Backbones((3, 256, 256), hardware, Path, progress, options)
         return available.load([each.name for each in BEST])
 
     @cache
@@ -48,9 +52,9 @@ def main() -> None:
         if trial == "without-labels":
             others = torch.cat([shift(other).features for other in folders if other != folder])
             return trials.without_labels(shift(folder), draw, others)
-        return (trials.skewed if trial == "skewed" else trials.with_labels)(shift(folder), draw)
+        return getattr(trials, trial.replace("-", "_"))(shift(folder), draw)
 
-    draws = {"without-labels": 5, "with-labels": arguments.draws, "skewed": 3}
+    draws = {"without-labels": 5, "with-labels": arguments.draws, "small-file": 5, "skewed": 3}
     results: dict = defaultdict(dict)
     for trial in TRIALS:
         # One shift is enough to check the commands, which take most of the time.

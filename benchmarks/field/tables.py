@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from scipy import stats
 
-from benchmarks.field.trials import LABELS
+from benchmarks.field.trials import LABELS, MEGABYTES
 
 Results = Mapping[str, Mapping[str, list[list[dict]]]]
 """By trial and shift, the rows of each draw."""
@@ -21,6 +21,8 @@ def lines(results: Results) -> Iterator[str]:
         ("With unlabelled field images", "without-labels", "no labels", None),
         ("With those and `--same-mix`", "without-labels", "same mix", None),
         *((f"With {count} labels", "with-labels", "truth", count) for count in LABELS),
+        ("The full model, with 50 labels", "small-file", "full", None),
+        (f"A file of at most {MEGABYTES} MB", "small-file", "small", None),
         ("Skewed field: no field images", "skewed", "no field", None),
         ("Skewed field: unlabelled images", "skewed", "no labels", None),
         ("Skewed field: 20 labels", "skewed", "20 labels", None),
@@ -32,7 +34,7 @@ def lines(results: Results) -> Iterator[str]:
 
     yield (
         "\n| Labels | Draws | Interval holds | Allowing for the sample | Its mean width "
-        "| Mean error | Bias | `--max-error` promised | Exceeded |"
+        "| Mean error | Bias | `--max-error` given | Exceeded |"
     )
     yield "|--:" * 9 + "|"
     rows = [row for draws in results["with-labels"].values() for draw in draws for row in draw]

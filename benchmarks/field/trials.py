@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -16,6 +17,7 @@ from shiftproof.evaluation.thresholds import Target
 from shiftproof.field import measuring
 
 LABELS = (20, 50, 100)
+MEGABYTES = 30
 _CHECKED = 24
 
 
@@ -69,6 +71,13 @@ def with_labels(shift: Shift, draw: int) -> Iterator[dict]:
             }
 
 
+def small_file(shift: Shift, draw: int) -> Iterator[dict]:
+    for given, scored in halves(torch.arange(len(shift.labels)), draw):
+        full = shift.given(given, 50)
+        small = replace(full, lineup=replace(full.lineup, limit=MEGABYTES))
+        yield {"full": shift.accuracy(full, scored), "small": shift.accuracy(small, scored)}
+
+
 def skewed(shift: Shift, draw: int) -> Iterator[dict]:
     """A third of the classes stays whole, and a tenth of each other class."""
     labels = shift.labels
@@ -119,8 +128,8 @@ def check(shift: Shift, folder: Path) -> Iterator[dict]:
 
 def baseline(folder: Path, out: Path) -> Iterator[dict]:
     """`wise` with the defaults of release 0.1.0 on a CPU. The whole field scores it."""
-    options = {"model": "hf:facebook/dinov2-small", "size": 112, "epochs": 3, "progress": False}
-    model = shiftproof.train(folder / "train", method="wise", out=out, **options)
+    options = {"model": "hf:facebook/dinov2-small", "size": 112, "epochs": 3, "lr": 3e-5}
+    model = shiftproof.train(folder / "train", method="wise", out=out, progress=False, **options)
     answers = shiftproof.predict(model, folder / "field")
     yield {"wise": sum(x.label == Path(x.path).parent.name for x in answers) / len(answers)}
 

@@ -183,7 +183,7 @@ def test_a_target_is_kept_or_refused_with_its_cause(root, tmp_path):
 
     noisy = OPTIONS | {"alter": "noisy-labels:share=0.3", "max_error": 0.1}
     with pytest.raises(
-        InputError, match=r"cannot be promised.*do show 0\.\d+\. The model is saved"
+        InputError, match=r"cannot be guaranteed.*do show 0\.\d+\. The model is saved"
     ):
         shiftproof.train(root / "train.npz", out=tmp_path / "late", **noisy)
     assert "max_error" not in shiftproof.load(tmp_path / "late", toys.tiny_cnn).thresholds.promises

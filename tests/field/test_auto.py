@@ -19,6 +19,7 @@ from shiftproof.cli.app import app
 from shiftproof.features.extractor import Extractor
 from shiftproof.field import backbones, folder, planning
 from shiftproof.field.planning import Published
+from shiftproof.report.field import wording
 
 STUDY_KEYS = {"format", "kind", "versions", "classes", "setup", "command", "verdict", "methods"}
 STUDY_KEYS |= {"recommendation", "missing_controls", "failed_runs", "warnings", "runs"}
@@ -155,7 +156,10 @@ def test_neither_training_images_nor_the_models_own_answers_measure_it(job, tmp_
 @pytest.mark.usefixtures("_no_report")
 def test_a_size_limit_holds_for_the_files(job, tmp_path):
     limit = max(each["megabytes"] for each in job.before["auto"]["backbones"])
-    results = shiftproof.auto(job.data, out=tmp_path / "a", max_megabytes=limit, **job.options)
+    small = job.options | {"max_megabytes": limit, "labels": job.labels}
+    results = shiftproof.auto(job.data, out=tmp_path / "a", **small)
+    assert results["auto"]["size_limit"]["full_accuracy"] == job.after["field"]["accuracy"]
+    assert "Without the size limit" in wording.size_sentence(results)
     assert sum(each["used"] for each in results["auto"]["backbones"]) == 1
     assert sum(map(len, snapshot(tmp_path / "a/model").values())) <= limit * 1e6
     with pytest.raises(InputError, match="the smallest model here takes"):
@@ -227,7 +231,7 @@ def test_the_budget_leaves_out_a_slow_backbone_and_the_choice_is_stored(job, tmp
 
     names, notes = chosen()
     assert names == job.models[1:]
-    assert "--budget 29 would not" in notes[0]
+    assert "With --budget 29, all would be used" in notes[0]
     pace.seconds = 0.01
     assert chosen() == (names, notes)
     assert chosen(budget=11) == (job.models, [])

@@ -139,7 +139,7 @@ def test_a_bound_that_is_not_met_fails_each_time(root, tmp_path, steps):
     options = OPTIONS | {"alter": "noisy-labels:share=0.6", "max_error": 0.25, "out": tmp_path}
     ends = []
     for _ in range(2):
-        with pytest.raises(InputError, match="cannot be promised") as error:
+        with pytest.raises(InputError, match="cannot be guaranteed") as error:
             shiftproof.train(root / "even.npz", **options)
         ends.append((str(error.value), len(steps)))
     assert ends[0] == ends[1]
@@ -149,7 +149,7 @@ def test_a_study_says_each_time_that_its_model_has_no_bound(root, tmp_path):
     options = STUDY | {"alter": "noisy-labels:share=0.6", "max_error": 0.25, "seeds": 1}
     for _ in range(2):
         results = shiftproof.compare(root / "even.npz", out=tmp_path, **options)
-        assert "--max-error 0.25 is not promised" in results["alarms"][-1]
+        assert "--max-error 0.25 is not guaranteed" in results["alarms"][-1]
 
 
 def test_a_rate_that_leaves_the_model_at_chance_is_warned_of(root, tmp_path, recwarn):

@@ -118,20 +118,20 @@ def test_a_dask_cluster_does_too(data, alone, tmp_path):
 
 
 @pytest.mark.slow
-def test_on_dask_a_job_that_only_waited_is_not_blamed_for_a_death(monkeypatch):
-    monkeypatch.setattr(pools, "do", lambda job: job or time.sleep(0.3) or os._exit(1))
+def test_on_dask_a_job_that_only_waited_is_not_blamed_for_a_death():
+    jobs = [lambda _: time.sleep(0.3) or os._exit(1), lambda _: "harmless"]
     where = {"host": "127.0.0.1", "dashboard_address": None}
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 0}),
         LocalCluster(n_workers=1, threads_per_worker=1, **where) as cluster,
         pools.dask_pool(cluster.scheduler_address) as pool,
     ):
-        assert dict(pool.finished(["", "harmless"])) == {0: None, 1: "harmless"}
+        assert dict(pool.finished(jobs)) == {0: None, 1: "harmless"}
 
 
 def test_a_run_that_kills_every_worker_fails_alone(data, tmp_path, monkeypatch):
     def first_is_deadly(pool, jobs):
-        return [(0, None), *((index, pools.do(job)) for index, job in list(enumerate(jobs))[1:])]
+        return [(0, None), *((index, job(None)) for index, job in list(enumerate(jobs))[1:])]
 
     monkeypatch.setattr(pools._LocalPool, "finished", first_is_deadly)
     results = compare(data, tmp_path / "study", methods="mixup,erm", seeds=1, workers=2)

@@ -54,7 +54,9 @@ def judged(*methods, sets=None, **criteria):
     reason = result["recommendation"]["reason"]
     assert reason.endswith(".")
     assert ". " not in reason
-    assert reason.startswith("No clear winner: ") != result["recommendation"]["clear"]
+    has_rivals = any(each["gain"] is not None for each in result["verdict"]["methods"])
+    is_open = has_rivals and not result["recommendation"]["clear"]
+    assert reason.startswith("No clear winner: ") == is_open
     return result
 
 
@@ -316,7 +318,7 @@ class TestRecommendation:
         ]
         result = judged(outcomes, sets={"test": truth(1)})
         assert result["recommendation"]["model"] == "seed-2"
-        assert "nothing to compare with erm" in reason(result)
+        assert reason(result).startswith("erm scores ")
 
 
 class TestMissedClasses:

@@ -84,7 +84,7 @@ def adapt(given: _Arguments) -> Path:
         set_thresholds(classifier, calibration, target)
         if before.promises.keys() & {"max_error", "set_coverage"}:
             warn(
-                "These images have no labels, so the new model has no sets of candidates and no "
+                "These images have no labels, so the new model has no prediction sets and no "
                 "bound on its error. `shiftproof calibrate` sets those."
             )
     folder.save(classifier, saved.provenance(model) | {"adapted_on": len(tuning)})

@@ -42,7 +42,7 @@ def calibrate(given: _Arguments) -> Path:
     """Save a copy of `model` whose thresholds come from `data`: labelled, and not trained on.
 
     `model` may be anything that `evaluate` takes. One that we never calibrated spends half of
-    `data` on its temperature and its familiar features. If the images are unlike those that it
+    `data` on its temperature and its reference set. If the images are unlike those that it
     knows, junk stays refused, even where that costs answers.
 
     Returns:

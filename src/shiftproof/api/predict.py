@@ -8,13 +8,14 @@ from shiftproof.core.errors import InputError, warn
 from shiftproof.core.settings import StrPath
 from shiftproof.data.inputs import Inputs, items
 from shiftproof.data.reading import Reading
+from shiftproof.evaluation.cached import through_the_cache
 from shiftproof.evaluation.prediction import Prediction, predictions
 from shiftproof.models import saved
 from shiftproof.models.architectures import Builder
 from shiftproof.models.classifier import Classifier
 from shiftproof.models.exported import Exported
 from shiftproof.models.foreign import OnnxNetwork
-from shiftproof.training.hardware import choose_device
+from shiftproof.training.hardware import Hardware, choose_device
 
 
 @public
@@ -27,6 +28,7 @@ def predict(
     encoding: str | None = None,
     path_column: str | None = None,
     image_root: StrPath | None = None,
+    cache: bool = False,
 ) -> list[Prediction]:
     """One `Prediction` for each image, in order. An unreadable file gives one that abstains.
 
@@ -36,6 +38,7 @@ def predict(
         images: A file, a folder, a Pillow image, an array or tensor of one image or of several
             (uint8, or floats in [0, 1]), or any iterable of those. A file may be an archive or a
             table of files, for which `encoding`, `path_column` and `image_root` are as in `train`.
+        cache: Take the features that `auto` or an earlier call has cached, and store new ones.
     """
     rows = iter_predictions(
         model,
@@ -45,6 +48,7 @@ def predict(
         encoding=encoding,
         path_column=path_column,
         image_root=image_root,
+        cache=cache,
     )
     return list(rows)
 
@@ -59,6 +63,7 @@ def iter_predictions(
     encoding: str | None = None,
     path_column: str | None = None,
     image_root: StrPath | None = None,
+    cache: bool = False,
 ) -> Iterator[Prediction]:
     """Like `predict`, but reads and answers a batch at a time."""
     if not isinstance(model, Classifier) and Path(model).suffix.lower() == ".onnx":
@@ -72,4 +77,7 @@ def iter_predictions(
     if not model.thresholds.confidence and model.thresholds.anomaly is None:
         warn("This model has no thresholds, so it answers everything. See `shiftproof calibrate`.")
     reading = Reading(encoding=encoding, path_column=path_column, image_root=image_root)
-    return predictions(model.eval(), items(images, model.input_shape[0], reading))
+    cached = None
+    if cache:
+        cached = through_the_cache(model.eval(), Hardware.choose(str(model.device)).dtype)
+    return predictions(model.eval(), items(images, model.input_shape[0], reading), cached)

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import numpy as np
 import torch
 
-from shiftproof.core.errors import InputError
+from shiftproof.core.errors import InputError, warning_once
 from shiftproof.core.modes import default_modes
 
 Result = TypeVar("Result")
@@ -36,7 +36,7 @@ def public(function: Callable[P, Result]) -> Callable[P, Result]:
         given = signature.bind(*positional, **keywords)
         for name, value in given.arguments.items():
             given.arguments[name] = _checked(name, value, signature.parameters[name].annotation)
-        with default_modes():
+        with default_modes(), warning_once():
             result = function(*given.args, **given.kwargs)
         return cast(Result, _stepwise(result)) if isinstance(result, Iterator) else result
 

@@ -21,6 +21,7 @@ from shiftproof.report.wording import promises
 from shiftproof.study.options import TrainingOptions, check_outside
 from shiftproof.study.prepare.context import StudyContext, prepare
 from shiftproof.study.run.dry_run import dry_run
+from shiftproof.study.run.fit import fits_of
 from shiftproof.study.run.run import RunError, Trained, train_run
 from shiftproof.study.storage.manifest import Manifest, differences_between
 from shiftproof.study.storage.model_folder import ModelFolder
@@ -97,7 +98,7 @@ def _tell_outcome(folder: ModelFolder, target: Target) -> None:
     for alarm in outcome.get("alarms", ()):
         warn(alarm)
     if target.max_error and "max_error" not in promised:
-        unmet = outcome.get("unmet") or f"--max-error {target.max_error:g} cannot be promised"
+        unmet = outcome.get("unmet") or f"--max-error {target.max_error:g} cannot be guaranteed"
         raise InputError(
             f"{unmet}. The model is saved in {folder.path} with the usual thresholds; "
             "`shiftproof calibrate` sets others."
@@ -112,7 +113,7 @@ def _train(
     request: Manifest,
     display: Progress,
 ) -> None:
-    context.announce(display)
+    context.announce(display, takes_steps=bool(fits_of(spec, seed)))
     seconds = dry_run(context, spec).run_seconds
     display.note(f"Method: {spec.text}. {spec.summary}\nExpect about {duration(seconds)}.")
     display.expect(seconds)

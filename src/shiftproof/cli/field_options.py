@@ -44,7 +44,9 @@ class AutoOptions:
         bool | None,
         option(_MODEL, None, "Try fine-tuned backbones if time is left. Default: yes."),
     ]
-    max_megabytes: Annotated[float | None, option(_MODEL, "N", "The largest model to make.")]
+    max_megabytes: Annotated[
+        float | None, option(_MODEL, "N", "The size limit for the model and its export.")
+    ]
     max_error: Annotated[
         float | None,
         option(_MODEL, "X", "Guarantee this error among its answers in the field. Needs labels."),
@@ -53,7 +55,16 @@ class AutoOptions:
         float | None, option(_MODEL, "X", "The share of the field to answer. Default: about 0.95.")
     ]
     precision: Annotated[
-        str | None, option(_MODEL, "TYPE", "float32, bfloat16 or float16. Default: the fastest.")
+        str | None,
+        option(_MODEL, "TYPE", "int8, float32, bfloat16 or float16. Default: the fastest."),
+    ]
+    workers: Annotated[
+        int | None,
+        option("Options", "N", "Processes that run the backbones. They take the GPUs in turn."),
+    ]
+    scheduler: Annotated[
+        str | None,
+        option("Options", "ADDRESS", "A Dask scheduler, or its file, whose workers run them."),
     ]
     fit: Fit
     pixel_range: PixelRange

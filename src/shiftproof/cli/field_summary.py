@@ -22,6 +22,7 @@ def show_field(results: Mapping[str, Any], folder: Path) -> None:
         *(wording.trial_sentences(trials) if is_tuned else []),
         wording.accuracy_sentence(results["field"]),
         wording.abstention_sentence(results),
+        *filter(None, [wording.size_sentence(results)]),
         f"\nNext: {step}\n  {command}\n",
         *([f"Model:  {folder / 'model'}"] if auto else []),
         *([f"Label:  {folder / 'label.html'}"] if results["field"].get("unlabelled") else []),

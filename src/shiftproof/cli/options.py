@@ -47,8 +47,14 @@ StudyOut = Annotated[Path, _option(_MAIN, "DIR", "The folder for the study.", "-
 ModelOut = Annotated[Path, _option(_MAIN, "MODEL", "A new folder for the model.", "--out")]
 FolderOut = Annotated[Path, _option(_MAIN, "DIR", "A new folder.", "--out")]
 FileOut = Annotated[Path, _option(_MAIN, "FILE", "Ends in .onnx, or .pt2 for PyTorch.", "--out")]
-TableOut = Annotated[Path | None, _option(_MAIN, "FILE.csv", "Default: standard output.", "--out")]
-ClaimsOut = Annotated[Path | None, _option(_MAIN, "DIR", "Default: shiftproof-claims.", "--out")]
+TableOut = Annotated[
+    Path | None,
+    _option(_MAIN, "FILE.csv", "The table to write. Default: standard output.", "--out"),
+]
+ClaimsOut = Annotated[
+    Path | None,
+    _option(_MAIN, "DIR", "The folder for the results. Default: shiftproof-claims.", "--out"),
+]
 Scale = Annotated[
     str | None, _option(_MAIN, "small|paper", "small, the default, is sized for two cores.")
 ]
@@ -61,6 +67,13 @@ Workers = Annotated[
 Scheduler = Annotated[
     str | None, _option(_MAIN, "ADDRESS", "A Dask scheduler, or its file, to send the runs to.")
 ]
+Cache = Annotated[
+    bool, _option(_MAIN, None, "Reuse cached features, and cache new ones.", "--cache")
+]
+Snippet = Annotated[
+    Path | None,
+    _option(_MAIN, "FILE.py", "Also write a short program that runs the ONNX file.", "--snippet"),
+]
 Quiet = Annotated[bool, _option(_MAIN, None, "Show no progress.", "--quiet")]
 Alpha = Annotated[
     float | None, _option(_MAIN, "A", "The second model's share. Default: equal shares.")
@@ -68,7 +81,7 @@ Alpha = Annotated[
 Calibrate = Annotated[
     str | None, _option(_MAIN, "DATA", "Labelled images that the model was not trained on.")
 ]
-Seed = Annotated[int | None, _option(_MAIN, "N", "Default: 0.")]
+Seed = Annotated[int | None, _option(_MAIN, "N", "The random seed. Default: 0.")]
 
 Device = Annotated[
     str | None, _option(_MAIN, "D", "cuda, cuda:1, mps or cpu. Default: the first that is present.")
@@ -85,7 +98,7 @@ Train = Annotated[
 
 
 CorruptionNames = Annotated[
-    str | None, _option(_MAIN, "NAME,NAME…", "Default: the 15 main corruptions.")
+    str | None, _option(_MAIN, "NAME,NAME…", "Which corruptions. Default: the 15 main ones.")
 ]
 Severities = Annotated[str | None, _option(_MAIN, "N,N…", "From 1 to 5. Default: 1,3,5.")]
 ShorterSide = Annotated[
@@ -191,7 +204,8 @@ class ReadingOptions:
 
 class TargetOptions:
     max_error: Annotated[
-        float | None, _option(_ABSTAINING, "X", "The most error among the answers, such as 0.05.")
+        float | None,
+        _option(_ABSTAINING, "X", "The highest error among the answers, such as 0.05."),
     ]
     coverage: Annotated[
         float | None,
@@ -199,7 +213,7 @@ class TargetOptions:
     ]
     set_coverage: Annotated[
         float | None,
-        _option(_ABSTAINING, "X", "How often the candidates hold the class. Default: 0.9."),
+        _option(_ABSTAINING, "X", "How often the prediction set holds the class. Default: 0.9."),
     ]
     by_class: Annotated[
         bool | None,
@@ -221,7 +235,7 @@ class SetOptions:
     shift: Shift
     unlabelled: Annotated[
         list[str] | None,
-        _option(_SETS, "NAME=DATA", "Like --shift, where subfolders are no classes."),
+        _option(_SETS, "NAME=DATA", "Like --shift, but its subfolders are not classes."),
     ]
     anomaly: Annotated[
         list[str] | None, _option(_SETS, "NAME=DATA", "Images of no known class. Repeats.")
@@ -264,7 +278,7 @@ class CriteriaOptions:
     ]
     max_cost: Annotated[
         float | None,
-        _option(_VERDICT, "X", "The most training time, as a multiple of the baseline's."),
+        _option(_VERDICT, "X", "The longest training time, as a multiple of the baseline's."),
     ]
 
 
@@ -281,11 +295,15 @@ class PlanOptions:
     seeds: Annotated[int | None, _option(_MAIN, "N", "Runs for each method. Default: 3.")]
     folds: Annotated[
         int | None,
-        _option(_MAIN, "N", "In place of seeds. Default: 5, for under 1,000 images and no --test."),
+        _option(
+            _MAIN,
+            "N",
+            "Cross-validate in place of seeds. Default: 5, for under 1,000 images and no --test.",
+        ),
     ]
     controls: Annotated[
         bool | None,
-        _option(_VERDICT, None, "Add the plain way to spend what each dear method spends."),
+        _option(_VERDICT, None, "Add the plain way to spend the time of each costly method."),
     ]
     workers: Workers
     scheduler: Scheduler
@@ -306,9 +324,9 @@ class MetadataOptions:
     ]
     size: Annotated[int | None, _option(_FOREIGN, "PX", "The side of the square that it sees.")]
     mean: Annotated[
-        str | None, _option(_FOREIGN, "R,G,B", "Taken from pixels that run from 0 to 1.")
+        str | None, _option(_FOREIGN, "R,G,B", "Subtracted from pixels that run from 0 to 1.")
     ]
-    std: Annotated[str | None, _option(_FOREIGN, "R,G,B", "What they are then divided by.")]
+    std: Annotated[str | None, _option(_FOREIGN, "R,G,B", "What the pixels are then divided by.")]
 
 
 class DeviceOptions:

@@ -16,6 +16,7 @@ class InputWarning(UserWarning):
 
 
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+_raised: ContextVar[set[str] | None] = ContextVar("raised", default=None)
 
 
 def warn(message: str) -> None:
@@ -24,7 +25,22 @@ def warn(message: str) -> None:
         if message in collected:
             return
         collected.append(message)
+    if (raised := _raised.get()) is not None:
+        if message in raised:
+            return
+        raised.add(message)
     warnings.warn(message, InputWarning, stacklevel=2)
+
+
+@contextmanager
+def warning_once(*, afresh: bool = False) -> Iterator[None]:
+    """The block raises no warning twice. Unless `afresh`, it shares that with a block around it."""
+    raised = _raised.get()
+    token = _raised.set(set() if raised is None or afresh else raised)
+    try:
+        yield
+    finally:
+        _raised.reset(token)
 
 
 @contextmanager
@@ -43,6 +59,7 @@ def unsaid() -> Iterator[list[str]]:
     """Yield a list of the block's input warnings, of which the user sees none."""
     with (
         warnings.catch_warnings(action="ignore", category=InputWarning),
+        warning_once(afresh=True),
         collected_warnings() as held,
     ):
         yield held

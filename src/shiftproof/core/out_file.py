@@ -14,7 +14,7 @@ from shiftproof.core.errors import InputError
 _STANDARD_STREAMS = (1, 2)
 
 
-def check_replaceable(path: Path, is_ours: Callable[[BinaryIO], bool]) -> None:
+def check_replaceable(path: Path, is_ours: Callable[[BinaryIO], bool], flag: str = "--out") -> None:
     """Refuse a `path` that holds anything but the earlier output of this command."""
     if _is_stream(path) or not os.path.exists(path):  # noqa: PTH110  (Path's form may raise.)
         return
@@ -23,7 +23,7 @@ def check_replaceable(path: Path, is_ours: Callable[[BinaryIO], bool]) -> None:
             with path.open("rb") as file:
                 if is_ours(file):
                     return
-    raise InputError(f"{path}: already holds other work. Choose another --out.")
+    raise InputError(f"{path}: already holds other work. Choose another {flag}.")
 
 
 def _is_stream(path: Path) -> bool:

@@ -13,8 +13,11 @@ from shiftproof.core.modes import without_tf32
 from shiftproof.data.decoding import UnreadableImageError, decoding_threads
 from shiftproof.data.inputs import Item
 from shiftproof.data.losses import Loss, Tally, fitted
+from shiftproof.evaluation.cached import Assess
 from shiftproof.evaluation.logits import batch_size
 from shiftproof.models.classifier import Classifier
+
+_LOOKED_UP_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Prediction:
         reason: Why not: `unsure`, `anomalous`, `unsure and anomalous`, `not finite`, or
             `unreadable: ` with the cause. None for an answer.
         anomaly: Higher for images that are less like the training images.
-        candidates: The conformal set of classes, the likeliest first.
+        candidates: The prediction set: the classes that it cannot rule out, the likeliest first.
     """
 
     path: str | None
@@ -41,14 +44,16 @@ class Prediction:
     candidates: tuple[str, ...] = ()
 
 
-def predictions(model: Classifier, items: Iterator[Item]) -> Iterator[Prediction]:
+def predictions(
+    model: Classifier, items: Iterator[Item], cached: Assess | None = None
+) -> Iterator[Prediction]:
     """In the order of `items`. Only one batch is in memory at a time."""
-    tally = Tally()
-    while batch := list(itertools.islice(items, batch_size(model))):
+    tally, size = Tally(), max(batch_size(model), _LOOKED_UP_AT_ONCE if cached else 1)
+    while batch := list(itertools.islice(items, size)):
         with decoding_threads() as pool:
             loaded = load_all(model, batch, pool, tally)
         readable = [pixels for pixels in loaded if not isinstance(pixels, str)]
-        answers = iter(_answers(model, readable))
+        answers = iter(_answers(model, readable, cached or model.assess))
         for item, pixels in zip(batch, loaded, strict=True):
             if isinstance(pixels, str):
                 yield Prediction(item.path, reason=f"unreadable: {pixels}")
@@ -77,11 +82,13 @@ def load_all(
 
 
 @torch.no_grad()
-def _answers(model: Classifier, images: Sequence[NDArray[np.uint8]]) -> list[Prediction]:
+def _answers(
+    model: Classifier, images: Sequence[NDArray[np.uint8]], assess: Assess
+) -> list[Prediction]:
     if not images:
         return []
     with without_tf32(model.device):
-        said = model.assess(torch.from_numpy(np.stack(images)).to(model.device))
+        said = assess(torch.from_numpy(np.stack(images)).to(model.device))
     ranked = said.log_probabilities.argsort(dim=1, descending=True, stable=True)
     columns = (ranked, said.candidates.gather(1, ranked), said.confidence, said.anomaly)
     flags = torch.stack([said.abstain, said.unsure, said.anomalous], dim=1).tolist()

@@ -89,7 +89,7 @@ class Target:
                     f"{flag(name)} {rate:g} with --by-class takes at least {least:,} calibration "
                     f"images of each class, and {of_class!r} has {images:,}. Give more labelled "
                     f"images to `shiftproof calibrate`, ask for less, or drop {flag(name)}: "
-                    "--by-class alone still makes the candidates hold each class."
+                    "--by-class alone still makes prediction sets hold each class."
                 )
             if images < least:
                 raise InputError(
@@ -212,6 +212,6 @@ def _out_of_reach(bound: Callable[[float], float | None], target: Target) -> str
     laxer = (percent / 100 for percent in range(1, 100) if percent / 100 > wanted)
     best = next((e for e in laxer if bound(e) is not None), None)
     return (
-        f"--max-error {wanted:g} cannot be promised{whom}: this model errs too often for its "
+        f"--max-error {wanted:g} cannot be guaranteed{whom}: this model errs too often for its "
         f"calibration images to show it{f', though they do show {best:g}' if best else ''}"
     )

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -21,6 +22,7 @@ from shiftproof.models.backbone import Backbone
 from shiftproof.models.heads import as_backbone
 from shiftproof.models.hugging_face import zero_shot
 from shiftproof.models.preprocessing import Preprocessing
+from shiftproof.models.shortcuts import EXACT, Shortcuts
 from shiftproof.models.start import Start
 
 SMALL = 64  # px. Images up to this size keep it, and are enlarged inside the network.
@@ -46,6 +48,7 @@ class Frozen:
 
     Attributes:
         has_trained: Its weights come from the user, and may have met the training images.
+        load_again: For another process, to which it can be sent.
         tuned_by: The method with which `auto` fine-tuned it, on images that it knows.
     """
 
@@ -55,6 +58,7 @@ class Frozen:
     extractor: Extractor
     reads_text: bool
     has_trained: bool
+    load_again: Callable[[torch.device], "Frozen"]
     tuned_by: str | None = None
 
     @classmethod
@@ -65,6 +69,7 @@ class Frozen:
         canvas: Geometry,
         device: torch.device,
         dtype: torch.dtype,
+        shortcuts: Shortcuts = EXACT,
     ) -> "Frozen":
         if start.stored and start.stored.anchored:
             raise InputError(f"{start.name} is anchored, so it is no backbone. Choose another.")
@@ -74,16 +79,14 @@ class Frozen:
             preprocessing = replace(preprocessing, geometry=own)
         with global_seed(0):
             network = as_backbone(start.network(own, 2, 0), own)[0]
-        backbone = Backbone(network, preprocessing, canvas).eval().to(device)
+        backbone = Backbone(network, preprocessing, canvas, shortcuts).eval().to(device)
         if device.type != "mps":
             for layer in (m for m in backbone.modules() if isinstance(m, torch.nn.Conv2d)):
                 layer.weight.data = layer.weight.to(memory_format=architecture.memory_format)
-        extractor = Extractor(
-            backbone, device, dtype, own.height * own.width, setting(architecture)
-        )
-        return cls(
-            start.name, architecture, backbone, extractor, start.reads_text, bool(start.stored)
-        )
+        extractor = extractor_of(backbone, architecture, device, dtype)
+        again = partial(_load_by_name, start.name, preprocessing, canvas, dtype, shortcuts)
+        reads_text, has_trained = start.reads_text, bool(start.stored)
+        return cls(start.name, architecture, backbone, extractor, reads_text, has_trained, again)
 
     @property
     def short_name(self) -> str:
@@ -106,6 +109,27 @@ class Frozen:
 
         cache.fill(digests, compute, len(digests))
         return cache.read(digests)[:]
+
+
+def _load_by_name(
+    name: str,
+    preprocessing: Preprocessing,
+    canvas: Geometry,
+    dtype: torch.dtype,
+    shortcuts: Shortcuts,
+    device: torch.device,
+) -> Frozen:
+    start = Start.of(name, pretrained=True)
+    return Frozen.load(start, preprocessing, canvas, device, dtype, shortcuts)
+
+
+def extractor_of(
+    backbone: Backbone, architecture: Architecture, device: torch.device, dtype: torch.dtype
+) -> Extractor:
+    own, known = backbone.preprocessing.geometry, setting(architecture)
+    if backbone.shortcuts != EXACT:
+        known = repr((known, backbone.shortcuts))
+    return Extractor(backbone, device, dtype, own.height * own.width, known)
 
 
 def setting(architecture: Architecture) -> str:

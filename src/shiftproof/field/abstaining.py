@@ -88,7 +88,7 @@ def guaranteed(
 
 def why_not_guaranteed(max_error: float, confidence: Tensor, correct: Tensor) -> str:
     """With the number of further labels that would do, if the model errs as it has so far."""
-    opening = f"--max-error {max_error:g} is not promised"
+    opening = f"--max-error {max_error:g} is not guaranteed"
     if not len(correct):
         return f"{opening}: it takes at least {_least_to_prove(max_error):,} random field labels"
     wrong = (~correct[confidence.argsort(descending=True)]).double()

@@ -30,6 +30,7 @@ from shiftproof.field.planning import Plan, Workload
 from shiftproof.field.results import Results
 from shiftproof.field.tuning import Tuner
 from shiftproof.models.hugging_face import zero_shot
+from shiftproof.study.execute.pools import open_pool
 from shiftproof.study.options import check_outside
 from shiftproof.study.results.command_line import word
 from shiftproof.training.hardware import Hardware
@@ -50,26 +51,23 @@ def run_auto(
     )
     check_outside(out, [data, options.field])
     folder.check_ours("auto")
-    hardware = Hardware.choose(options.device, options.precision)
-    with collected_warnings() as warnings:
+    hardware = Hardware.choose(options.device, options.float_precision)
+    opened_pool = open_pool(options.workers, options.scheduler, options.device)
+    with collected_warnings() as warnings, opened_pool as pool:
         # Check. Whatever is wrong with the lists and the labels stops the job here.
-        inputs = _open(data, options, out, progress)
+        inputs = replace(_open(data, options, out, progress), pool=pool)
         shape = inputs.source.part(200).typical_shape()
         with folder.opened("auto"):
             if inputs.listing:
                 keep_labels(out, inputs.listing.labels)
 
             # Plan.
-            available = Backbones(
-                shape, options.models, hardware, train_own, progress, inputs.options
-            )
+            available = Backbones(shape, hardware, train_own, progress, inputs.options)
             plan = _plan(folder, available, inputs)
             backbones = available.load(plan.backbones)
             deadline = time.monotonic() + 60 * options.budget
-            names, where = (
-                planning.titles(plan.backbones),
-                f"{hardware.device} in {hardware.precision}",
-            )
+            names = planning.titles(plan.backbones)
+            where = f"{hardware.device} in {summary.precision_of(backbones, hardware)}"
             progress.note("\n".join([f"Backbones: {names}, on {where}", *plan.notes]))
             if (options.prompt or options.describe) and not any(x.reads_text for x in backbones):
                 warn(str(zero_shot.no_text_tower(names)))
@@ -171,8 +169,11 @@ def _plan(folder: FieldFolder, available: Backbones, inputs: Inputs) -> Plan:
     request |= {"max_megabytes": options.max_megabytes, "training_images": len(inputs.source)}
     if plan := folder.stored_plan(request):
         return plan
-    work = Workload(len(inputs.source), in_field, len(inputs.source.classes), options.budget)
-    plan = available.plan(work, inputs.pixels, options.max_megabytes)
+    devices = inputs.pool.devices if inputs.pool else 1
+    work = Workload(
+        len(inputs.source), in_field, len(inputs.source.classes), options.budget, devices
+    )
+    plan = available.plan(work, inputs.pixels)
     folder.store_plan(request, plan)
     return plan
 

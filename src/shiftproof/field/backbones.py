@@ -11,18 +11,21 @@ from huggingface_hub import try_to_load_from_cache
 from shiftproof.core.errors import InputError
 from shiftproof.core.progress import Progress
 from shiftproof.data.geometry import Geometry
-from shiftproof.data.image_options import ImageOptions
 from shiftproof.data.pixels import Pixels
 from shiftproof.features.backbones import SMALL, Frozen, canvas_for
 from shiftproof.field import planning
+from shiftproof.field.options import INT8, AutoOptions
 from shiftproof.field.planning import PUBLISHED, Plan, Published, Workload
 from shiftproof.models.architectures import OURS
 from shiftproof.models.preprocessing import Preprocessing
+from shiftproof.models.shortcuts import EXACT, Shortcuts
+from shiftproof.models.shortcuts.eight_bit import has_integer_kernel
 from shiftproof.models.start import Start
-from shiftproof.training.hardware import PRECISIONS, Hardware
+from shiftproof.training.hardware import Hardware
 
 OWN_NETWORK = "quick-cnn"
 _SIDE_FOR_SMALL_IMAGES = 112  # px
+_HEAD_MEGABYTES = 5  # About what a small model's head and references take.
 _MOST_TO_LOOK_UP = 5000  # images; more would take long to decode, only to see what is cached.
 _OFFLINE = (
     "No pretrained backbone could be downloaded or found in the cache, so a small network of our "
@@ -40,34 +43,33 @@ class Backbones:
 
     Attributes:
         shape: (channels, height, width) of a typical training image.
-        named: The user's choice, which keeps its own sizes. Empty leaves the choice to us.
-        pixels: How an image is brought onto the canvas.
         train_own: Trains one of our networks, or finds it trained, and gives its folder.
     """
 
     shape: tuple[int, int, int]
-    named: Sequence[str]
     hardware: Hardware
     train_own: Callable[[str], Path]
     progress: Progress
-    pixels: ImageOptions = field(default_factory=ImageOptions)
+    options: AutoOptions = field(default_factory=AutoOptions)
     _starts: dict[str, tuple[Start, Preprocessing]] = field(default_factory=dict)
     _loaded: dict[tuple[str, Geometry], Frozen] = field(default_factory=dict)
 
     def load(self, names: Sequence[str]) -> list[Frozen]:
         # Names first, so that a mistyped one is refused before a network is trained.
         starts = {name: self._start(name) for name in sorted(names, key=OURS.__contains__)}
-        canvas = self.pixels.applied_to(canvas_for(self.shape, [own for _, own in starts.values()]))
-        dtype = PRECISIONS[self.hardware.precision]
+        canvas = canvas_for(self.shape, [own for _, own in starts.values()])
+        canvas = self.options.applied_to(canvas)
         for name in names:
             if (name, canvas) not in self._loaded:
-                frozen = Frozen.load(*starts[name], canvas, self.hardware.device, dtype)
+                shortcuts = self._shortcuts(name)
+                dtype = torch.float32 if shortcuts.eight_bit else self.hardware.dtype
+                frozen = Frozen.load(*starts[name], canvas, self.hardware.device, dtype, shortcuts)
                 self._loaded[name, canvas] = replace(frozen, name=name)
         return [self._loaded[name, canvas] for name in names]
 
-    def plan(self, work: Workload, read: Reader, max_megabytes: float | None) -> Plan:
-        if self.named:
-            return self._plan_for(self.named, work, read, [])
+    def plan(self, work: Workload, read: Reader) -> Plan:
+        if named := self.options.models:
+            return self._plan_for(named, work, read, [])
         absent: list[Published] = []
         for yardstick in (planning.DINO, planning.CONVNEXT, planning.SIGLIP, planning.MOBILENET):
             if self._is_available(yardstick):
@@ -78,7 +80,7 @@ class Backbones:
         speed = self._seconds([yardstick.name], read) / self._cost([yardstick])
 
         while True:
-            chosen = self._affordable(absent, speed, work, read, max_megabytes)
+            chosen = self._affordable(absent, speed, work, read)
             if not (failed := [each for each in chosen if not self._is_available(each)]):
                 break
             absent += failed
@@ -88,16 +90,12 @@ class Backbones:
             notes.append(f"{names} could not be downloaded or found in the cache.")
         if left := [each.name for each in planning.BEST if each not in (*chosen, *absent)]:
             needed = work.budget_for(speed * self._cost(planning.BEST))
-            notes.append(f"The budget leaves out {planning.titles(left)}; {needed} would not.")
+            names = planning.titles(left)
+            notes.append(f"The budget leaves out {names}. With {needed}, all would be used.")
         return self._plan_for([each.name for each in chosen], work, read, notes)
 
     def _affordable(
-        self,
-        absent: Sequence[Published],
-        speed: float,
-        work: Workload,
-        read: Reader,
-        max_megabytes: float | None,
+        self, absent: Sequence[Published], speed: float, work: Workload, read: Reader
     ) -> list[Published]:
         """The best set that the budget allows, with a member that the size limit allows."""
         best = [each for each in planning.BEST if each not in absent]
@@ -110,14 +108,28 @@ class Backbones:
         else:
             fitting = (own for own in options if work.affords(speed * self._cost(own)))
             chosen = next(fitting, options[-1])
-        room = (max_megabytes or torch.inf) / 1.5  # A model also holds its head and references.
-        if all(each.megabytes > room for each in chosen):
+        if self.options.max_megabytes and not any(map(self._fits_alone, chosen)):
             small = (x for x in (planning.DINO, planning.MOBILENET) if x not in (*absent, *chosen))
-            chosen = [
-                *chosen,
-                *[x for x in small if x.megabytes <= room or x is planning.MOBILENET][:1],
-            ]
+            chosen += [x for x in small if x is planning.MOBILENET or self._fits_alone(x)][:1]
         return chosen
+
+    def _fits_alone(self, published: Published) -> bool:
+        room = (self.options.max_megabytes or torch.inf) - _HEAD_MEGABYTES
+        if published.megabytes / 4 > room or not self._is_available(published):
+            return False
+        return self.load([published.name])[0].megabytes <= room
+
+    def _shortcuts(self, name: str) -> Shortcuts:
+        """By default they are taken where they save time, or where the size matters."""
+        options = self.options
+        pays = options.max_megabytes or (
+            self.hardware.device.type == "cpu" and has_integer_kernel()
+        )
+        if name not in PUBLISHED or not (options.precision == INT8 if options.precision else pays):
+            return EXACT
+        own = PUBLISHED[name].shortcuts
+        # A small image has few tokens, and none to spare.
+        return replace(own, merged_blocks=0) if self._are_small else own
 
     def _plan_for(
         self, names: Sequence[str], work: Workload, read: Reader, notes: list[str]
@@ -185,10 +197,10 @@ class Backbones:
                 raise InputError(
                     f"{name} does not say how its images are prepared. Choose another."
                 )
-            if published and published.any_size and self._are_small and not self.named:
+            if published and published.any_size and self._are_small and not self.options.models:
                 side = _SIDE_FOR_SMALL_IMAGES
                 own = replace(own, geometry=replace(own.geometry, height=side, width=side))
-            if self.pixels.fit in ("pad", "squash"):  # Then nothing may be cut, not even a margin.
+            if self.options.fit in ("pad", "squash"):  # Then not even a margin may be cut.
                 own = replace(own, geometry=replace(own.geometry, crop_fraction=1.0))
             self._starts[name] = start, own
         return self._starts[name]

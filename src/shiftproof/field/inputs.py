@@ -25,7 +25,9 @@ from shiftproof.field.head.training import Training
 from shiftproof.field.images import MOST_SAMPLED, FieldImages, FieldListing
 from shiftproof.field.options import AutoOptions
 from shiftproof.field.solving import MOST_FITTED, Problem, TrainingSample
+from shiftproof.field.spreading import filling
 from shiftproof.models.hugging_face import zero_shot
+from shiftproof.study.execute.pools import Pool
 
 _TRAINING_SAMPLE = 600  # These are the references, and give the accuracy on training images.
 
@@ -38,6 +40,7 @@ class Inputs:
     listing: FieldListing | None
     options: AutoOptions
     progress: Progress
+    pool: Pool | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -89,7 +92,7 @@ class Inputs:
             backbones, train, len(rows) + min(MOST_FITTED, len(field.images) if field else 0)
         )
         sets = {"training": train.images} | ({"field": field.images.images} if field else {})
-        features = extract(backbones, sets, self.progress)
+        features = extract(backbones, sets, self.progress, self.pool)
 
         units = units_with_near_copies(train.subset(rows))
         together = units == units[:, None]
@@ -131,11 +134,16 @@ class Inputs:
 
 
 def extract(
-    backbones: Sequence[Frozen], sets: Mapping[str, Pixels], progress: Progress
+    backbones: Sequence[Frozen],
+    sets: Mapping[str, Pixels],
+    progress: Progress,
+    pool: Pool | None = None,
 ) -> dict[str, list[Features]]:
     """Each backbone's features of each set, with the time that is left."""
     first = next(iter(sets.values())).subset(slice(1))
-    seconds = [each.extractor.features(first).seconds for each in backbones]
+    seconds = [
+        each.extractor.features(first).seconds / (pool.devices if pool else 1) for each in backbones
+    ]
     unread = {
         name: [each.extractor.unread(own) for each in backbones] for name, own in sets.items()
     }
@@ -146,12 +154,17 @@ def extract(
         progress.note(
             f"{counted(new, 'image')} to read through them; expect about {duration(expected)}."
         )
+        if pool and not pool.size:
+            progress.note("The work starts once a `dask worker` joins.")
     progress.expect(expected)
     features: dict[str, list[Features]] = {name: [] for name in sets}
-    for name, images in sets.items():
-        for each, count, own_seconds in zip(backbones, unread[name], seconds, strict=True):
-            title = f"{planning.title(each.name)}, {name} images"
-            with progress.task(title, count, count * own_seconds) as advance:
+    for index, each in enumerate(backbones):
+        fill = pool and any(own[index] for own in unread.values()) and filling(pool, each, first)
+        for name, images in sets.items():
+            title, count = f"{planning.title(each.name)}, {name} images", unread[name][index]
+            with progress.task(title, count, count * seconds[index]) as advance:
+                if fill:
+                    fill(images, advance)
                 features[name].append(each.extractor.features(images, advance))
     return features
 

@@ -15,6 +15,10 @@ from shiftproof.data.reading import Reading
 from shiftproof.data.sources import Data
 from shiftproof.evaluation.thresholds import Target
 from shiftproof.models.hugging_face.zero_shot import check_descriptions, check_prompts
+from shiftproof.study.options import check_workers
+from shiftproof.training.hardware import PRECISIONS
+
+INT8 = "int8"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +54,8 @@ class AutoOptions(FieldOptions, ImageOptions):
     skip_bad: bool = False
     device: str | None = None
     precision: str | None = None
+    workers: int | None = None
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
         FieldOptions.__post_init__(self)
@@ -72,6 +78,15 @@ class AutoOptions(FieldOptions, ImageOptions):
             check_prompts(self.prompt)
         check_descriptions(self.describe)
         Target(max_error=self.max_error, coverage=self.coverage)
+        check_workers(self.workers, self.scheduler)
+        if self.precision not in (None, INT8, *PRECISIONS):
+            known = ", ".join([INT8, *PRECISIONS])
+            raise InputError(f"Unknown precision {self.precision!r}. Choose {known}.")
+
+    @property
+    def float_precision(self) -> str | None:
+        """That of training, and of the backbones that have no 8-bit form."""
+        return None if self.precision == INT8 else self.precision
 
     @property
     def models(self) -> list[str]:

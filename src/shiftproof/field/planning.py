@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from shiftproof.core.text import counted, duration
 from shiftproof.field.images import MOST_SAMPLED
+from shiftproof.models.shortcuts import EXACT, Shortcuts
 
 _FOR_BACKBONES = 0.85  # of the budget; the rest is for loading, decoding and the head.
 _FEWEST_TRAINING, _FEWEST_PER_CLASS, _FEWEST_FIELD = 200, 8, 100
@@ -12,13 +13,18 @@ _FEWEST_TRAINING, _FEWEST_PER_CLASS, _FEWEST_FIELD = 200, 8, 100
 
 @dataclass(frozen=True)
 class Published:
-    """`cost` is the time for an image at 224 px, where DINOv2's is 1."""
+    """`cost` is the time for an image at 224 px, where DINOv2's is 1.
+
+    Attributes:
+        shortcuts: Those that have been shown to cost it little accuracy in the field.
+    """
 
     name: str
     title: str
     cost: float
     download_megabytes: int
     megabytes: int
+    shortcuts: Shortcuts = EXACT
     any_size: bool = True
 
     @property
@@ -26,9 +32,10 @@ class Published:
         return self.name.removeprefix("hf:") if "/" in self.name else f"timm/{self.name}"
 
 
-SIGLIP = Published("hf:google/siglip-base-patch16-224", "SigLIP", 2.8, 815, 372, any_size=False)
-DINO = Published("hf:facebook/dinov2-small", "DINOv2", 1.0, 88, 88)
-CONVNEXT = Published("convnext_tiny.fb_in22k", "ConvNeXt", 0.8, 179, 111)
+_MERGED = Shortcuts(eight_bit=True, merged_blocks=6)
+SIGLIP = Published("hf:google/siglip-base-patch16-224", "SigLIP", 2.5, 815, 372, _MERGED, False)
+DINO = Published("hf:facebook/dinov2-small", "DINOv2", 1.0, 88, 88, _MERGED)
+CONVNEXT = Published("convnext_tiny.fb_in22k", "ConvNeXt", 1.1, 179, 111, Shortcuts(eight_bit=True))
 MOBILENET = Published("mobilenetv3_large_100.ra_in1k", "MobileNetV3", 0.15, 22, 17)
 
 BEST = (SIGLIP, DINO, CONVNEXT)
@@ -63,16 +70,17 @@ class Plan:
 
 @dataclass(frozen=True)
 class Workload:
-    """Numbers of images and classes, and the budget in minutes."""
+    """Numbers of images and classes, the budget in minutes, and the devices that share the work."""
 
     training: int
     field: int
     classes: int
     budget: float
+    devices: int = 1
 
     @property
     def seconds(self) -> float:
-        return 60 * self.budget * _FOR_BACKBONES
+        return 60 * self.budget * _FOR_BACKBONES * self.devices
 
     @property
     def whole(self) -> int:
@@ -112,13 +120,13 @@ class Workload:
         return Plan(backbones, training, field or MOST_SAMPLED, [*notes, note])
 
     def budget_for(self, seconds_per_image: float) -> str:
-        return f"--budget {int(self.whole * seconds_per_image / 60 / _FOR_BACKBONES) + 1}"
+        return f"--budget {int(self.whole * seconds_per_image * self.budget / self.seconds) + 1}"
 
     def _overrun(self, seconds_per_image: float) -> str:
         images = sum(self.fewest)
         return (
             f"It needs at least {counted(images, 'image')}, which take about "
-            f"{duration(images * seconds_per_image)} here. That is over the budget."
+            f"{duration(images * seconds_per_image / self.devices)} here. That is over the budget."
         )
 
 

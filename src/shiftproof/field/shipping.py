@@ -19,12 +19,13 @@ from shiftproof.models.preprocessing import Preprocessing
 
 _FOR_COVARIANCE = 128  # The bank's Mahalanobis score is there only for those who ask for it.
 _DESCRIPTION_MEGABYTES = 0.1
+_FOR_THE_GRAPH = 1.03  # An export also holds the network's operations, and its resizing.
 
 
 def added_megabytes(backbone: Frozen, width: int, references: int, classes: int) -> float:
     """What a backbone adds to the model's files: its weights, and its part of head and bank."""
     rows = references + 2 * _FOR_COVARIANCE + classes + 1
-    return backbone.megabytes + 4 * width * rows / 1e6 + _DESCRIPTION_MEGABYTES
+    return _FOR_THE_GRAPH * backbone.megabytes + 4 * width * rows / 1e6 + _DESCRIPTION_MEGABYTES
 
 
 def joined_model(
@@ -38,7 +39,7 @@ def joined_model(
     )
     model = Classifier(
         nn.ModuleList([network]),
-        Architecture.joining([(each.architecture, each.backbone.preprocessing) for each in used]),
+        Architecture.joining([(each.architecture, each.backbone) for each in used]),
         Preprocessing.unnormalised(used[0].backbone.canvas),
         classes,
         solution.temperature,

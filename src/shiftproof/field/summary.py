@@ -1,7 +1,7 @@
 """What `auto` made and found, as the values of `results.json`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,23 @@ from shiftproof.data.image_set import ImageSet
 from shiftproof.data.imbalance import describe_imbalance
 from shiftproof.data.source import Source
 from shiftproof.evaluation.class_counts import ClassCounts
+from shiftproof.evaluation.thresholds import Target
 from shiftproof.features.backbones import Frozen
 from shiftproof.field import gallery, measuring, planning, results, trials
 from shiftproof.field.gallery import Album
 from shiftproof.field.images import FieldImages
+from shiftproof.field.options import INT8
 from shiftproof.field.planning import Plan
 from shiftproof.field.solving import Problem, Solution
 from shiftproof.training.hardware import Hardware
 
 _NOTICEABLE = 0.01  # of a text head's full weight
 _USUAL_DISTANCE = 0.95  # of the training images lie at most this far from another one.
+
+
+def precision_of(backbones: Sequence[Frozen], hardware: Hardware) -> str:
+    own = (INT8 if each.backbone.shortcuts.eight_bit else hardware.precision for each in backbones)
+    return " and ".join(dict.fromkeys(own))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +77,7 @@ class Job:
             "field": self.field and self.field.listing.source.origin,
             "pretrained": self.is_pretrained,
             "device": hardware.device.type,
-            "precision": hardware.precision,
+            "precision": precision_of(self._used, hardware),
             "splits": {"train": len(self.train)},
         }
 
@@ -91,6 +98,7 @@ class Job:
                 for index, each in enumerate(self.backbones)
             ],
             "trials": trials.gains(self.problem, self.backbones, solution.backbones),
+            "size_limit": self._cost_of_the_size_limit(),
             "reason": solution.reason,
             "adapted": solution.adapted,
             "megabytes": sum(file.stat().st_size for file in saved.iterdir()) / 1e6,
@@ -132,6 +140,23 @@ class Job:
         return torch.from_numpy(self.source.labels).bincount(
             minlength=len(self.problem.training.counts)
         )
+
+    def _cost_of_the_size_limit(self) -> dict[str, Any] | None:
+        """The model that would be made without it, on the same field images and labels."""
+        problem, lineup = self.problem, self.problem.lineup
+        if lineup.whole in lineup.allowed or not self.field:
+            return None
+        free = replace(
+            problem, lineup=replace(lineup, limit=None), set_aside=self.solution.set_aside
+        )
+        full, rows = free.solve(Target()), problem.answers.random
+        theirs, ours = (x.said.log_probabilities.argmax(dim=1) for x in (full, self.solution))
+        right = (theirs[rows] == problem.answers.codes[rows]).double()
+        return {
+            "full_megabytes": sum(lineup.megabytes[index] for index in full.backbones),
+            "full_accuracy": right.mean().item() if len(rows) else None,
+            "disagreement": (theirs != ours)[problem.answers.distinct].double().mean().item(),
+        }
 
     def _training_alarms(self, *, is_honest: bool) -> list[str]:
         """From the head's answers on training images that it was fitted without."""

@@ -28,6 +28,7 @@ from shiftproof.study.run.dry_run import dry_run
 from shiftproof.study.run.fit import fits_of
 from shiftproof.study.run.run import RunError, as_run_error, learn
 from shiftproof.training.checkpoints import FOLDER, Checkpoint
+from shiftproof.training.hardware import Hardware
 
 _MOST_IMAGES = 1000
 _TRAINED_ON = "trained_on"
@@ -101,13 +102,14 @@ class Tuner:
 
     def load(self, names: Sequence[str]) -> tuple[list[Frozen], Tensor]:
         """Also says (N,) which of the training images they have met."""
-        extractor, canvas = self.frozen[0].extractor, self.frozen[0].backbone.canvas
+        options, canvas = self.inputs.options, self.frozen[0].backbone.canvas
+        hardware = Hardware.choose(str(self.frozen[0].extractor.device), options.float_precision)
         loaded, trained_on = [], set[str]()
         for tuning in (each for each in self.tunings if each.backbone in names):
             start = Start.of(place := self._place(tuning), pretrained=True)
             own = start.preprocessing()
             assert own is not None
-            frozen = Frozen.load(start, own, canvas, extractor.device, extractor.dtype)
+            frozen = Frozen.load(start, own, canvas, hardware.device, hardware.dtype)
             loaded.append(
                 replace(frozen, name=tuning.title, has_trained=False, tuned_by=tuning.method)
             )
@@ -142,7 +144,7 @@ class Tuner:
             limit=_MOST_IMAGES,
             skip_bad=options.skip_bad,
             device=options.device,
-            precision=options.precision,
+            precision=options.float_precision,
             fit=options.fit or "squash",  # As the canvas.
             pixel_range=options.pixel_range,
             bands=options.bands,

@@ -22,6 +22,7 @@ from shiftproof.models.heads import as_backbone
 from shiftproof.models.hugging_face import hub, networks
 from shiftproof.models.joined import JoinedNetwork
 from shiftproof.models.preprocessing import Preprocessing
+from shiftproof.models.shortcuts import Shortcuts
 from shiftproof.models.small_cnn import small_cnn
 
 Builder = Callable[..., nn.Module]
@@ -72,8 +73,8 @@ class Architecture:
     Attributes:
         source: A `module` is, like `custom`, the user's code, but was trained elsewhere.
         config: A Hugging Face network's, so that building it needs no connection. For a
-            `joined` one, each backbone's architecture and preprocessing. For a `module` or an
-            `onnx` file, its `Convention`.
+            `joined` one, each backbone's architecture, preprocessing and shortcuts. For a
+            `module` or an `onnx` file, its `Convention`.
     """
 
     source: Literal["shiftproof", "timm", "huggingface", "joined", "custom", "module", "onnx"]
@@ -97,9 +98,24 @@ class Architecture:
         return cls("custom", getattr(model, "__name__", type(model).__name__))
 
     @classmethod
-    def joining(cls, parts: Sequence[tuple["Architecture", Preprocessing]]) -> "Architecture":
-        listed = [{"architecture": asdict(own), **asdict(inputs)} for own, inputs in parts]
+    def joining(cls, parts: Sequence[tuple["Architecture", Backbone]]) -> "Architecture":
+        listed = [
+            {"architecture": asdict(own), "shortcuts": asdict(backbone.shortcuts)}
+            | asdict(backbone.preprocessing)
+            for own, backbone in parts
+        ]
         return cls("joined", " + ".join(own.name for own, _ in parts), {"backbones": listed})
+
+    @property
+    def parts(self) -> list["Architecture"]:
+        """A joined network's backbones."""
+        return [Architecture(**part["architecture"]) for part in (self.config or {})["backbones"]]
+
+    def without_shortcuts(self) -> "Architecture":
+        if self.source != "joined":
+            return self
+        listed = [{**part, "shortcuts": {}} for part in (self.config or {})["backbones"]]
+        return Architecture(self.source, self.name, {"backbones": listed})
 
     @property
     def hub_name(self) -> str:
@@ -164,7 +180,8 @@ def _build_joined(parts: Sequence[Mapping[str, Any]], canvas: Geometry, classes:
             raise ValueError(f"a backbone cannot be of the kind {architecture.source!r}")
         network, width = as_backbone(architecture.build(own, classes), own)
         preprocessing = Preprocessing(own, tuple(part["mean"]), tuple(part["std"]))
-        backbones.append(Backbone(network, preprocessing, canvas))
+        shortcuts = Shortcuts(**part.get("shortcuts", {}))
+        backbones.append(Backbone(network, preprocessing, canvas, shortcuts))
         features += width
     return JoinedNetwork(backbones, features, classes).requires_grad_().train()
 

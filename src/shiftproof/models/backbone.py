@@ -9,6 +9,7 @@ from torchvision.transforms.v2.functional import rgb_to_grayscale
 
 from shiftproof.data.geometry import Geometry
 from shiftproof.models.preprocessing import Normalise, Preprocessing
+from shiftproof.models.shortcuts import EXACT, Shortcuts
 
 
 class Backbone(nn.Module):
@@ -17,10 +18,17 @@ class Backbone(nn.Module):
     rows: Tensor
     columns: Tensor
 
-    def __init__(self, network: nn.Module, preprocessing: Preprocessing, canvas: Geometry) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        preprocessing: Preprocessing,
+        canvas: Geometry,
+        shortcuts: Shortcuts = EXACT,
+    ) -> None:
         """`network` has no classifier, and takes what `preprocessing` gives."""
         super().__init__()
-        self.network, self.preprocessing, self.canvas = network, preprocessing, canvas
+        self.network, self.shortcuts = shortcuts.take(network), shortcuts
+        self.preprocessing, self.canvas = preprocessing, canvas
         self.normalise = Normalise(preprocessing)
         own = preprocessing.geometry
         # Two matrices, because exporters and runtimes disagree on antialiased resizing.

@@ -73,7 +73,9 @@ class Classifier(nn.Module):
 
     def assess(self, images: Tensor) -> Assessment:
         """The log-probabilities of `forward`, and whether to abstain, in one pass."""
-        outputs = self.outputs(images)
+        return self.assessment_of(self.outputs(images))
+
+    def assessment_of(self, outputs: dict[str, Tensor]) -> Assessment:
         log_probabilities = pool(outputs["logits"], self.temperature)
         anomaly = anomaly_scores(self.thresholds.anomaly_score, outputs, log_probabilities)
         return self.thresholds.assess(log_probabilities, anomaly)

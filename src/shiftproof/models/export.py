@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from importlib import resources
 
 import torch
 from torch import Tensor, nn
@@ -17,10 +18,13 @@ from shiftproof.core.seeds import generator
 from shiftproof.core.version import __version__
 from shiftproof.models.abstention import Assessment
 from shiftproof.models.classifier import Classifier
+from shiftproof.models.shortcuts.eight_bit import has_eight_bits, multiplying
+from shiftproof.models.shortcuts.onnx_form import TRANSLATIONS
 
 METADATA = "shiftproof"
 FORMAT = 1
 _TOLERANCES = {"log_probabilities": 1e-4, "anomaly": 1e-3}  # Whitening magnifies rounding.
+_ROUNDINGS = 4
 _BATCHES = (1, 2, 7)
 
 Runner = Callable[[Tensor], Sequence[Tensor]]
@@ -38,9 +42,13 @@ class _Assessing(nn.Module):
 def to_onnx(model: Classifier, fingerprint: str) -> bytes:
     runtime = import_extra("onnxruntime", "onnx", "Export to ONNX")
     import_extra("onnxscript", "onnx", "Export to ONNX")
-    with _exporting("ONNX"):
+    with _exporting("ONNX"), multiplying(model, "integers"):
         program = torch.onnx.export(
-            _trace(model), input_names=["images"], output_names=Assessment._fields, verbose=False
+            _trace(model),
+            input_names=["images"],
+            output_names=Assessment._fields,
+            custom_translation_table=TRANSLATIONS,
+            verbose=False,
         )
         assert program is not None
         graph = program.model_proto
@@ -49,14 +57,19 @@ def to_onnx(model: Classifier, fingerprint: str) -> bytes:
         carried = {METADATA: _metadata(model, fingerprint), "classes": model.classes}
         for key, value in carried.items():
             graph.metadata_props.add(key=key, value=json.dumps(value))
+        graph.metadata_props.add(key="snippet", value=snippet_source())
         content: bytes = graph.SerializeToString()
         session = runtime.InferenceSession(content, providers=["CPUExecutionProvider"])
 
     def run(images: Tensor) -> list[Tensor]:
         return list(map(torch.from_numpy, session.run(None, {"images": images.numpy()})))
 
-    _check(model, run)
+    _check(model, run, rounds=has_eight_bits(model))
     return content
+
+
+def snippet_source() -> str:
+    return resources.files(__package__).joinpath("snippet.py").read_text("utf-8")
 
 
 def to_program(model: Classifier, fingerprint: str) -> bytes:
@@ -65,7 +78,7 @@ def to_program(model: Classifier, fingerprint: str) -> bytes:
         torch.export.save(_trace(model), file, extra_files=carried)
         file.seek(0)
         run = torch.export.load(file).module()
-    _check(model, run)
+    _check(model, run, rounds=False)
     return file.getvalue()
 
 
@@ -91,18 +104,24 @@ def _metadata(model: Classifier, fingerprint: str) -> dict[str, object]:
 
 
 @torch.no_grad()
-def _check(model: Classifier, run: Runner) -> None:
-    for count in _BATCHES:
-        images = torch.rand(count, *model.input_shape, generator=generator(count, "export"))
-        expected, found = model.assess(images), Assessment(*run(images))
+def _check(model: Classifier, run: Runner, *, rounds: bool) -> None:
+    """If the file `rounds` activations to bytes, it may be off by a few times what that changes."""
+    images = torch.rand(sum(_BATCHES), *model.input_shape, generator=generator(0, "export"))
+    with multiplying(model, "floats"):
+        exact = model.assess(images)
+    with multiplying(model, "integers"):
+        rounded = model.assess(images) if rounds else exact
+    for rows in torch.arange(len(images)).split(_BATCHES):
+        found = Assessment(*run(images[rows]))
         for name, tolerance in _TOLERANCES.items():
-            ours, theirs = getattr(expected, name), getattr(found, name)
+            ours, theirs = getattr(exact, name), getattr(found, name)
             # Beyond 1, float32 itself resolves only a part of the value.
-            error = float(((theirs - ours).abs() / ours.abs().amax().clamp_min(1)).max())
-            if not error <= tolerance:
+            allowed = tolerance * ours[rows].abs().amax().clamp_min(1)
+            allowed += _ROUNDINGS * (getattr(rounded, name) - ours).abs().amax()
+            if not (error := (theirs - ours[rows]).abs().amax()) <= allowed:
                 raise InputError(
                     f"The exported model's {name} differ from PyTorch's by {error:.2g} at batch "
-                    f"size {count}, so nothing was written. Try the other format."
+                    f"size {len(rows)}, so nothing was written. Try the other format."
                 )
         decided = model.thresholds.assess(found.log_probabilities, found.anomaly)
         if not torch.equal(found.abstain, decided.abstain):

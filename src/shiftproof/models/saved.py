@@ -125,7 +125,7 @@ def load_as_trained(folder: Path, build: Builder | None) -> Classifier:
         model.calibrated_on = frozenset(str(description.get("calibrated_on", "")).split())
         model.bank = FeatureBank(bank) if bank else None
         if model.thresholds.anomaly_score in FROM_FEATURES and not bank:
-            raise ValueError("its familiar features are missing")
+            raise ValueError("the features of its reference set are missing")
     try:
         load_stored(model, state)
     except RuntimeError as error:

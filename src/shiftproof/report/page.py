@@ -56,7 +56,7 @@ SECTIONS = (
     Section("classes", "Class by class", classes.view),
     Section("confusion", "What is taken for what", confusion.view),
     Section("mistakes", "Most confident mistakes", mistakes.view),
-    Section("figures", "More figures", figures.view),
+    Section("figures", "More metrics", figures.view),
     Section("merging", "Before and after fine-tuning", merging.view),
     Section("pace", "Fast and slow training images", pace.view),
     Section("members", "Inside the ensembles", members.view),

@@ -93,7 +93,7 @@ def promises(thresholds: Mapping[str, Any]) -> str:
     """What a model's thresholds promise, as sentences."""
     promised = thresholds["promises"]
     if not promised:
-        return "This model was not calibrated, so it promises nothing. See `shiftproof calibrate`."
+        return "This model was not calibrated, so it has no guarantee. See `shiftproof calibrate`."
     each = dict.fromkeys(promised, "") | dict.fromkeys(
         thresholds.get("by_class", ()), " in each class"
     )
@@ -103,14 +103,14 @@ def promises(thresholds: Mapping[str, Any]) -> str:
     else:
         text = f"it answers {percent(promised['coverage'])}{each['coverage']} on average"
     if "set_coverage" in promised:
-        text += f", and its candidates hold the class for {percent(promised['set_coverage'])}"
+        text += f", and its prediction set holds the class for {percent(promised['set_coverage'])}"
         text += each["set_coverage"]
     text = f"Of images like its {counted(thresholds['images'], 'calibration image')}, {text}."
     if always := list(thresholds.get("class_candidates", ())).count(0):
         text += (
-            f" With too few images to rule them out, {always} classes are always candidates."
+            f" With too few images to rule them out, {always} classes are in every set."
             if always > 1
-            else " With too few images to rule it out, 1 class is always a candidate."
+            else " With too few images to rule it out, 1 class is in every set."
         )
     return text
 

@@ -156,11 +156,15 @@ class PlanOptions(Reading):
     def __post_init__(self) -> None:
         check_whole("seeds", self.seeds, 1)
         check_whole("folds", self.folds, 2)
-        check_whole("workers", self.workers, 1)
+        check_workers(self.workers, self.scheduler)
         if self.seeds and self.folds:
             raise InputError("--folds take the place of --seeds. Give one of the two.")
-        if self.workers and self.scheduler:
-            raise InputError("A Dask cluster has its own workers. Drop --workers or --scheduler.")
+
+
+def check_workers(workers: int | None, scheduler: str | None) -> None:
+    check_whole("workers", workers, 1)
+    if workers and scheduler:
+        raise InputError("A Dask cluster has its own workers. Drop --workers or --scheduler.")
 
 
 @dataclass(frozen=True, kw_only=True)

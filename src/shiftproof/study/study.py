@@ -9,12 +9,13 @@ from shiftproof.core.progress import Progress
 from shiftproof.methods.spec import parse_spec
 from shiftproof.models.damage import describe_damage
 from shiftproof.study.execute import scheduler
-from shiftproof.study.execute.parallel import open_pool, runner_on
-from shiftproof.study.execute.pools import Pool
+from shiftproof.study.execute.parallel import runner_on
+from shiftproof.study.execute.pools import Pool, open_pool
 from shiftproof.study.execute.runner import LocalRunner, Runner
 from shiftproof.study.options import StudyOptions, check_outside
 from shiftproof.study.prepare.backbones import PreparedBackbone, prepare_backbones
 from shiftproof.study.results import assemble, command_line
+from shiftproof.study.run.fit import fits_of
 from shiftproof.study.storage import manifest
 from shiftproof.study.storage.folder import StudyFolder
 
@@ -32,7 +33,8 @@ def run_study(options: StudyOptions, out: Path, progress: Progress) -> assemble.
     folder = StudyFolder(out)
     check_outside(folder.path, [options.data, *options.sets.all_data()])
     begun = manifest.begun_in(folder)
-    with collected_warnings() as warnings, open_pool(options) as pool:
+    opened_pool = open_pool(options.workers, options.scheduler, options.training.device)
+    with collected_warnings() as warnings, opened_pool as pool:
         # Prepare. Whatever is wrong with the input stops the study here.
         backbones = prepare_backbones(options, folder.checkpoints, begun, progress)
         requested = _manifest(options, backbones)
@@ -81,7 +83,8 @@ def _manifest(options: StudyOptions, backbones: Sequence[PreparedBackbone]) -> m
 def _plan(
     backbone: PreparedBackbone, folder: StudyFolder, pool: Pool | None, progress: Progress
 ) -> _Plan:
-    backbone.context.announce(progress, with_data=backbone.tag is None)
+    takes_steps = any(fits_of(spec, 0) for spec in backbone.specs)
+    backbone.context.announce(progress, takes_steps=takes_steps, with_data=backbone.tag is None)
     local = LocalRunner(folder, backbone.context, backbone.sets, progress)
     runner = runner_on(pool, local, backbone)
     schedule = scheduler.schedule_runs(local, backbone.specs, backbone.options)

@@ -32,11 +32,15 @@ class Hardware:
             _check_compiler(chosen)
         return cls(chosen, precision or _fastest_precision(chosen), compiles=compiles)
 
+    @property
+    def dtype(self) -> torch.dtype:
+        return PRECISIONS[self.precision]
+
     def autocast(self) -> torch.autocast:
         if self.precision == "float32":
             return torch.autocast(self.device.type, enabled=False)
         # No cache: a gradient rule may change the weights between two passes.
-        return torch.autocast(self.device.type, PRECISIONS[self.precision], cache_enabled=False)
+        return torch.autocast(self.device.type, self.dtype, cache_enabled=False)
 
     def scaler(self) -> torch.GradScaler:
         return torch.GradScaler(self.device.type, enabled=self.precision == "float16")

@@ -97,11 +97,8 @@ class Wording:
         base, measure = self._baseline, self.goal.description
         rivals = [each for each in self.standings if each.gain]
         if not rivals:
-            return [
-                f"No clear winner: there is nothing to compare with {base.method}, which scores "
-                f"{base.score:.1%} in {measure}",
-                "use it meanwhile",
-            ]
+            others = ["no other method could be compared with it"] * (len(self.standings) > 1)
+            return [f"{base.method} scores {base.score:.1%} in {measure}", *others]
         # A proven gain that a limit rules out matters most, then an eligible rival that is ahead.
         leader = max(
             rivals,

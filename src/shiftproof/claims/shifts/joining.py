@@ -42,7 +42,7 @@ class Joined:
     def outcomes(self, shift: Path, place: ClaimContext) -> Iterator[Outcome]:
         source, progress = open_data(shift / "train")["train"], place.progress
         shape, hardware = source.typical_shape(), Hardware.choose(place.device)
-        backbones = Backbones(shape, (), hardware, Path, progress).load(self.backbones)
+        backbones = Backbones(shape, hardware, Path, progress).load(self.backbones)
         inputs, canvas = Inputs(source, None, AutoOptions(), progress), backbones[0].backbone.canvas
         training = inputs.problem(backbones, inputs.read_training(canvas, None), None).training
         field = open_evaluation_set(shift / "field").read(canvas, source.classes)

@@ -34,6 +34,7 @@ def predict(
     model: o.ShippedModel,
     images: o.Paths,
     out: o.TableOut = None,
+    cache: o.Cache = False,
     device: o.Device = None,
     quiet: o.Quiet = False,
     **options: Any,
@@ -42,13 +43,13 @@ def predict(
     from shiftproof.cli.prediction_table import write_predictions
     from shiftproof.core.progress import Progress  # These need PyTorch, which --help does not.
 
-    rows = shiftproof.iter_predictions(model, images, device=device, **options)
+    rows = shiftproof.iter_predictions(model, images, device=device, cache=cache, **options)
     write_predictions(rows, out, Progress(visible=not quiet))
 
 
-def export(model: o.SavedModel, out: o.FileOut) -> None:
+def export(model: o.SavedModel, out: o.FileOut, snippet: o.Snippet = None) -> None:
     """Write a model as one ONNX or torch.export file, and check it against PyTorch."""
-    tables.say(f"Exported: {shiftproof.export(model, out=out)}")
+    tables.say(f"Exported: {shiftproof.export(model, out=out, snippet=snippet)}")
 
 
 @taking(

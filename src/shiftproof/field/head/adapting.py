@@ -12,7 +12,7 @@ from shiftproof.field.head.linear import SHARPNESS, Linear
 from shiftproof.field.head.training import Training
 
 # Variances of the noise on a target, where a feature vector has a variance of 1.
-_LABEL_NOISE, _GUESS_NOISE = 0.3, 3.0
+_LABEL_NOISE, _TEACHER_NOISE, _GUESS_NOISE = 0.3, 1.0, 3.0
 _CLUSTERING = 2.0  # How much more freely the head moves along the field's main directions.
 _ROUNDS = 4
 _CORRECTED = 0.75  # of the shift. Classes can shift apart, and a skewed field shows only one's.
@@ -81,8 +81,8 @@ class Field:
         """
         prior, scores = self._prior(labelled, recentred)
         unseen = (teacher or self.fit(labelled, recentred=recentred)).unseen
-        noise = torch.full((len(scores),), _GUESS_NOISE).index_fill(0, labelled.rows, _LABEL_NOISE)
-        inverse = _inverse(self._covariance, noise)
+        noise = torch.full((len(scores),), _TEACHER_NOISE if teacher else _GUESS_NOISE)
+        inverse = _inverse(self._covariance, noise.index_fill(0, labelled.rows, _LABEL_NOISE))
         for _ in range(1 if teacher else _ROUNDS):
             targets = (SHARPNESS * unseen).softmax(dim=1)
             targets[labelled.rows] = self._one_hot(labelled)

@@ -103,11 +103,27 @@ def choice_sentence(auto: Record) -> str:
     return why + how
 
 
+def size_sentence(results: Record) -> str | None:
+    """What --max-megabytes costs in the field."""
+    if not (cost := results.get("auto", {}).get("size_limit")):
+        return None
+    text = (
+        f"Without the size limit, the model would take {cost['full_megabytes']:,.0f} MB, and give "
+        f"another answer for {share(cost['disagreement'])} of the field."
+    )
+    if (accuracy := results["field"]["accuracy"]) is None:
+        return f"{text} Labels will show what that costs."
+    return (
+        f"{text} On your labels it is right on {share(cost['full_accuracy'])}, and this one on "
+        f"{share(accuracy)}."
+    )
+
+
 def trial_sentences(trials: Record) -> list[str]:
     """One for each thing that `auto` tried."""
     return [
         f"It tried {each['title']}, and {'kept' if each['kept'] else 'dropped'} that: "
         f"{signed(each['gain'])} points over {each['over']}, on {trials['images']:,} "
-        f"{trials['evidence']}."
+        f"{trials['evidence']}." + " That gain may be chance." * (each["gain"] > 0 >= each["kept"])
         for each in trials["tried"]
     ]

@@ -2,7 +2,6 @@
 
 import contextlib
 import pickle
-import threading
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -15,11 +14,9 @@ import filelock
 from shiftproof.core import files
 from shiftproof.core.errors import InputError, InputWarning, collected_warnings
 from shiftproof.core.version import __version__
+from shiftproof.study.execute.pools import ONE_AT_A_TIME
 from shiftproof.study.execute.runner import LocalRunner
 from shiftproof.study.storage.manifest import fingerprints_of
-
-# Seeds, the working folder and the warning filters belong to the whole process.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -38,6 +35,9 @@ class Job:
     lock: Path
     work: Callable[[LocalRunner], Any]
 
+    def __call__(self, device: str | None) -> tuple[Any, list[str]]:
+        return _do(self, device)
+
 
 def fingerprint_of(runner: LocalRunner) -> dict[str, Any]:
     context = runner.context
@@ -45,7 +45,7 @@ def fingerprint_of(runner: LocalRunner) -> dict[str, Any]:
     return version | context.settings() | context.fingerprints() | fingerprints_of(runner.sets)
 
 
-def do(job: Job, device: str | None = None) -> tuple[Any, list[str]]:
+def _do(job: Job, device: str | None) -> tuple[Any, list[str]]:
     """The work's result, and its warnings."""
     if not job.lock.parent.is_dir():
         raise InputError(
@@ -56,7 +56,7 @@ def do(job: Job, device: str | None = None) -> tuple[Any, list[str]]:
         contextlib.chdir(job.directory) if job.directory.is_dir() else contextlib.nullcontext()
     )
     quiet = warnings.catch_warnings(action="ignore", category=InputWarning)
-    with _ONE_AT_A_TIME, directory, quiet, files.among_other_writers():
+    with ONE_AT_A_TIME, directory, quiet, files.among_other_writers():
         runner, fingerprint = _runner(job.request, device)
         if other := [
             name for name, value in job.fingerprint.items() if fingerprint.get(name) != value

@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,24 +14,15 @@ from shiftproof.core.progress import Progress
 from shiftproof.core.set_names import logit_names
 from shiftproof.core.text import counted, file_name
 from shiftproof.study.execute.job import Job, fingerprint_of
-from shiftproof.study.execute.pools import Pool, dask_pool, local_pool
+from shiftproof.study.execute.pools import Pool
 from shiftproof.study.execute.runner import Failure, LocalRunner, RunKey, Runner
 from shiftproof.study.options import StudyOptions
 from shiftproof.study.prepare.backbones import PreparedBackbone
 from shiftproof.study.prepare.study import prepare_study
 from shiftproof.study.run.fit import fits_of
 from shiftproof.study.storage.folder import RunFolder, StudyFolder
-from shiftproof.training.hardware import choose_device
 
 _KILLED = "one worker after another died on it, perhaps for lack of memory"
-
-
-def open_pool(options: StudyOptions) -> AbstractContextManager[Pool | None]:
-    if options.scheduler is not None:
-        return dask_pool(options.scheduler)
-    if options.workers is not None and options.workers > 1:
-        return local_pool(options.workers, choose_device(options.training.device))
-    return nullcontext()
 
 
 def runner_on(pool: Pool | None, local: LocalRunner, backbone: PreparedBackbone) -> Runner:

@@ -4,9 +4,9 @@ import multiprocessing
 import os
 import queue
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from multiprocessing.connection import Connection, wait
 from typing import Any, Protocol
 
@@ -16,7 +16,13 @@ import torch
 from shiftproof.core.allocator import keep_freed_memory
 from shiftproof.core.errors import InputError
 from shiftproof.core.extras import import_extra
-from shiftproof.study.execute.job import Job, do
+from shiftproof.training.hardware import choose_device
+
+Job = Callable[[str | None], Any]
+"""It is given its worker's device, or None where the worker is to choose."""
+
+# Seeds, the working folder and the warning filters belong to a worker's whole process.
+ONE_AT_A_TIME = threading.Lock()
 
 _TRIES = 3
 _SECONDS_TO_CONNECT = 30
@@ -28,15 +34,29 @@ class Pool(Protocol):
     @property
     def size(self) -> int: ...
 
+    @property
+    def devices(self) -> int:
+        """Workers that share one device are no faster together than one alone."""
+
     def finished(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
         """Each job's position and result, as it ends; None if it kept killing workers."""
+
+
+def open_pool(
+    workers: int | None, scheduler: str | None, device: str | None
+) -> AbstractContextManager[Pool | None]:
+    if scheduler is not None:
+        return dask_pool(scheduler)
+    if workers is not None and workers > 1:
+        return local_pool(workers, choose_device(device))
+    return nullcontext()
 
 
 class _Process:
     """One worker, with one device. It is started again if it dies."""
 
     def __init__(self, device: str, threads: int) -> None:
-        self._device, self._threads = device, threads
+        self.device, self._threads = device, threads
         self._is_stopped, self._restarting = False, threading.Lock()
         self._lifeline = multiprocessing.Pipe(duplex=False)
         self._executor = self._start()
@@ -44,7 +64,7 @@ class _Process:
     def run(self, job: Job) -> Any:
         for _ in range(_TRIES):
             try:
-                return self._executor.submit(do, job, self._device).result()
+                return self._executor.submit(job, self.device).result()
             except loky.BrokenProcessPool:
                 with self._restarting:
                     if self._is_stopped:
@@ -78,6 +98,7 @@ def _start_worker(lifeline: Connection) -> None:
 class _LocalPool:
     def __init__(self, processes: Sequence[_Process], threads: ThreadPoolExecutor) -> None:
         self.size, self._threads = len(processes), threads
+        self.devices = len({process.device for process in processes})
         self._idle: queue.SimpleQueue[_Process] = queue.SimpleQueue()
         for process in processes:
             self._idle.put(process)
@@ -119,6 +140,10 @@ class _DaskPool:
     def size(self) -> int:
         return len(self._client.nthreads())
 
+    @property
+    def devices(self) -> int:
+        return max(1, self.size)
+
     def finished(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
         blamed = []
         for index, outcome in self._together(dict(enumerate(jobs))):
@@ -132,7 +157,7 @@ class _DaskPool:
 
     def _together(self, jobs: Mapping[int, Job]) -> Iterator[tuple[int, Any]]:
         futures = {
-            self._client.submit(do, job, pure=False, priority=-index): index
+            self._client.submit(job, None, pure=False, priority=-index): index
             for index, job in jobs.items()
         }
         for future in self._dask.as_completed(futures, loop=self._client.loop):

@@ -224,7 +224,8 @@ class StudyContext:
             "validation data": self.splits.validation.fingerprint(),
         }
 
-    def announce(self, progress: Progress, *, with_data: bool = True) -> None:
+    def announce(self, progress: Progress, *, takes_steps: bool, with_data: bool = True) -> None:
+        """A probe takes no steps, and so has no recipe."""
         described, recipe = self.describe(), self._usual_recipe
         splits = ", ".join(f"{count:,} {name}" for name, count in described["splits"].items())
         where = f" in each of {self.folds.count} folds" if self.folds else ""
@@ -236,11 +237,14 @@ class StudyContext:
             f"{'pretrained' if described['pretrained'] else 'from scratch'}, "
             f"{described['height']} × {described['width']} px in "
             f"{'grey' if described['channels'] == 1 else 'colour'}, "
-            f"on {self.hardware.device} in {described['precision']}\n"
-            f"Recipe: {learning}epochs {recipe.epochs}, batch size {recipe.batch_size}, "
-            f"{recipe.optimizer} with lr {recipe.lr:g}, "
-            f"{'with' if recipe.flip else 'no'} mirroring"
+            f"on {self.hardware.device} in {described['precision']}"
         )
+        if takes_steps:
+            progress.note(
+                f"Recipe: {learning}epochs {recipe.epochs}, batch size {recipe.batch_size}, "
+                f"{recipe.optimizer} with lr {recipe.lr:g}, "
+                f"{'with' if recipe.flip else 'no'} mirroring"
+            )
         if pixels := describe_pixels(self.factory.geometry):
             progress.note(pixels)
 

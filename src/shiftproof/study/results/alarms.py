@@ -77,7 +77,7 @@ def _weakest_coverage(study: Results, name: str) -> str:
     if weakest is None or weakest["set_coverage"] >= _thresholds(study)["promises"]["set_coverage"]:
         return ""
     return (
-        f" Here {weakest['name']!r} is among the candidates for {weakest['set_coverage']:.0%} of "
+        f" Here {weakest['name']!r} is in the prediction set for {weakest['set_coverage']:.0%} of "
         f"its {_images(name)}."
     )
 
@@ -104,8 +104,8 @@ def _failures_of_training(study: Results, max_error: float | None) -> Iterator[s
         yield "On the test images, the recommended model does little or no better than chance."
     if max_error and "max_error" not in _thresholds(study)["promises"]:
         yield (
-            f"--max-error {max_error:g} is not promised: the recommended model errs too often for "
-            "its calibration images to show it, and has the usual thresholds."
+            f"--max-error {max_error:g} is not guaranteed: the recommended model errs too often "
+            "for its calibration images to show it, and has the usual thresholds."
         )
 
 

@@ -80,6 +80,8 @@ def flags(**options: object) -> list[str]:
 
 def word(value: object) -> str:
     """What only Python can pass, a data set or a function, stands as its name in brackets."""
-    if isinstance(value, str | int | float | os.PathLike):
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    if isinstance(value, str | int | os.PathLike):
         return str(value)
     return f"<{getattr(value, '__name__', type(value).__name__)}>"

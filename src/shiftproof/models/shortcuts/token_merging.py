@@ -1,0 +1,55 @@
+"""Token merging (Bolya et al. 2023) in one step, for DINOv2 and SigLIP as transformers has them."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+_CLASS_TOKENS = {"Dinov2Layer": 1, "SiglipEncoderLayer": 0}
+
+
+def merge_tokens(network: nn.Module, blocks: int) -> None:
+    """Its last `blocks` see half of the patches. The weights and their names stay as they are."""
+    every = [module for module in network.modules() if type(module).__name__ in _CLASS_TOKENS]
+    if not 0 < blocks <= len(every):
+        raise ValueError(f"it has no {blocks} blocks in which to merge tokens")
+    first, *others = every[-blocks:]
+    vars(first)["forward"] = partial(_through, [first, *others])
+    for block in others:
+        vars(block)["forward"] = _unchanged
+    for module in network.modules():
+        if isinstance(module, nn.MultiheadAttention):
+            module.register_forward_pre_hook(_tokens_first)
+
+
+def _through(blocks: Sequence[nn.Module], tokens: Tensor, *_: Any, **__: Any) -> Tensor:
+    """Each second patch joins the most similar of the others, and gets its output.
+
+    The tokens come back in another order, which pooling does not notice.
+    """
+    special = _CLASS_TOKENS[type(blocks[0]).__name__]
+    patches = tokens[:, special:]
+    directions = F.normalize(patches - patches.mean(dim=1, keepdim=True), dim=2)
+    nearest = (directions[:, ::2] @ directions[:, 1::2].mT).argmax(dim=2, keepdim=True)
+    joins = (nearest == torch.arange(patches.shape[1] // 2, device=tokens.device)).to(tokens.dtype)
+    sizes = 1 + joins.sum(dim=1)
+    merged = (patches[:, 1::2] + joins.mT @ patches[:, ::2]) / sizes[..., None]
+    # A merged token draws the attention of all that it stands for.
+    hidden, mask = torch.cat([tokens[:, :special], merged], dim=1), F.pad(sizes.log(), (special, 0))
+    for block in blocks:
+        hidden = type(block).forward(block, hidden, mask[:, None, None])
+    return torch.cat([hidden, joins @ hidden[:, special:]], dim=1)
+
+
+def _unchanged(tokens: Tensor, *_: Any, **__: Any) -> Tensor:
+    return tokens
+
+
+def _tokens_first(_: nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """In any other layout, SigLIP's frozen pooling multiplies one token at a time."""
+    query, tokens, _same = arguments
+    tokens = tokens.transpose(0, 1).contiguous().transpose(0, 1)
+    return query, tokens, tokens

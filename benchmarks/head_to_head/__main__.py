@@ -25,7 +25,7 @@ def main() -> None:
     arguments = parser.parse_args()
     folders = sorted(field.parent for field in arguments.root.glob("*/field"))
     paths = {tool: [arguments.out / tool / f"{x.name}.json" for x in folders] for tool in TOOLS}
-    for tool in arguments.only:
+    for tool in dict.fromkeys(["auto", *arguments.only]):  # It chooses the images to label.
         for folder, path, first in zip(folders, paths[tool], paths["auto"], strict=True):
             if not path.exists():
                 with tempfile.TemporaryDirectory() as scratch:

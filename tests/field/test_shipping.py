@@ -18,6 +18,7 @@ from shiftproof.features.extractor import Extractor
 from shiftproof.field import folder, planning
 from shiftproof.models import export
 from shiftproof.models.shortcuts import Shortcuts, onnx_form
+from shiftproof.models.shortcuts.eight_bit import dequantised
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftproof.InputWarning")
 
@@ -73,11 +74,15 @@ def test_the_cache_serves_an_ordinary_network_and_refuses_an_ensemble(job, tmp_p
 
 
 @pytest.mark.slow
-def test_it_can_be_fine_tuned_as_a_whole(job, tmp_path):
-    model = shiftproof.train(job.data, out=tmp_path, **QUICK | {"model": job.model, "lr": 1e-4})
-    assert {tensor.dtype for tensor in shiftproof.load(model).state_dict().values()} == {
-        torch.float
-    }
+def test_it_can_be_fine_tuned_as_a_whole_and_merged_with_that(job, tmp_path):
+    options = QUICK | {"model": job.model, "lr": 1e-4}
+    tuned = shiftproof.train(job.data, out=tmp_path / "tuned", **options)
+    merged = shiftproof.merge([job.model, tuned], out=tmp_path / "merged")
+    start, end, mean = (dequantised(shiftproof.load(x)).members for x in (job.model, tuned, merged))
+    (name, *_) = (name for name, _ in end.named_parameters() if name.endswith("fc1.weight"))
+    start, end, mean = (own.get_parameter(name) for own in (start, end, mean))
+    assert 0 < (end - start).abs().max() < 0.01
+    torch.testing.assert_close(mean, (start + end) / 2)
 
 
 @pytest.mark.slow

@@ -11,7 +11,8 @@ from torch import nn
 from shiftproof.models.shortcuts import Shortcuts
 from shiftproof.models.shortcuts.eight_bit import (
     EightBitLinear,
-    float_state,
+    count_weights,
+    dequantised,
     has_integer_kernel,
     multiplying,
 )
@@ -67,7 +68,8 @@ def test_it_has_a_gradient_and_gives_its_weights_back():
     inputs = torch.randn(4, 192, requires_grad=True)
     found, expected = (torch.autograd.grad(x(inputs).sum(), inputs)[0] for x in (small, exact))
     assert error(found, expected) < 0.02
-    exact.load_state_dict(float_state(small))
+    assert count_weights(small) == 193 * 256 + 257 * 3
+    exact.load_state_dict(dequantised(copy.deepcopy(small)).state_dict())
     torch.testing.assert_close(exact(inputs), small(inputs))
 
 

@@ -1,10 +1,12 @@
 """The program that an export carries gives the pixels and the answers of `predict`."""
 
+import io
 import json
 import subprocess
 import sys
 from dataclasses import asdict
 
+import imagecodecs
 import numpy as np
 import onnx
 import pytest
@@ -81,6 +83,9 @@ def test_it_reads_a_file_as_we_do(name, channels, bands, tmp_path):
 
 
 def test_it_refuses_an_image_that_it_would_clip():
+    deep = imagecodecs.png_encode(np.full((4, 4, 3), 3000, np.uint16))
+    with pytest.raises(ValueError, match="over 8 bits"):
+        pixels(Image.open(io.BytesIO(deep)), Geometry(3, 4, 4))
     with pytest.raises(ValueError, match="over 8 bits"):
         pixels(Image.new("I;16", (4, 4), 3000), Geometry(1, 4, 4))
 

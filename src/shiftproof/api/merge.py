@@ -26,6 +26,7 @@ from shiftproof.models import saved
 from shiftproof.models.abstention import Thresholds
 from shiftproof.models.architectures import Builder
 from shiftproof.models.classifier import Classifier, pool
+from shiftproof.models.shortcuts.eight_bit import dequantised, has_eight_bits
 from shiftproof.study.options import check_outside
 from shiftproof.study.storage.derived_model import DerivedModel
 from shiftproof.training.hardware import choose_device
@@ -72,15 +73,20 @@ def merge(given: _Arguments) -> Path:
     for path, parent in zip(paths[1:], parents[1:], strict=True):
         if difference := _difference(parents[0], parent):
             raise InputError(f"{paths[0]} and {path} do not fit together: {difference}.")
-    states = [saved.weighted_parts(parent).state_dict() for parent in parents]
     shares = [1 / len(paths)] * len(paths) if alpha is None else [1 - alpha, alpha]
+    is_a_parent, is_float = max(shares) == 1, [not has_eight_bits(own) for own in parents]
+    if any(is_float):  # As when a model from `auto` is merged with its own fine-tuning.
+        for parent in parents:
+            dequantised(parent)
+    states = [saved.weighted_parts(parent).state_dict() for parent in parents]
     mean = average(states) if alpha is None else interpolate(states[0], states[1], alpha)
-    model = saved.load_as_trained(paths[shares.index(max(shares))], build)
-    saved.weighted_parts(model).load_state_dict(mean)
+    base = max(range(len(paths)), key=lambda i: (shares[i] == 1, is_float[i], shares[i]))
+    model = saved.load_as_trained(paths[base], build)
+    if not is_a_parent:
+        saved.weighted_parts(model).load_state_dict(mean)
     model.seen = frozenset().union(*(parent.seen for parent in parents))
 
     with collected_warnings():
-        is_a_parent = max(shares) == 1
         for path, state in zip(paths[1:], states[1:], strict=True):
             if not is_a_parent and kinship(states[0], state) < _LEAST_KINSHIP:
                 warn(

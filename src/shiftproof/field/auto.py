@@ -160,16 +160,18 @@ def _open(data: Data, options: AutoOptions, out: Path, progress: Progress) -> In
 
 def _plan(folder: FieldFolder, available: Backbones, inputs: Inputs) -> Plan:
     options, in_field = inputs.options, len(inputs.listing.paths) if inputs.listing else 0
+    devices = inputs.pool.devices if inputs.pool else 1
     request = {
         "budget": float(options.budget),
         "models": options.models,
         "has_field": bool(in_field),
         "fine_tune": options.fine_tune,
+        "precision": options.precision,
+        "devices": devices,
     }
     request |= {"max_megabytes": options.max_megabytes, "training_images": len(inputs.source)}
     if plan := folder.stored_plan(request):
         return plan
-    devices = inputs.pool.devices if inputs.pool else 1
     work = Workload(
         len(inputs.source), in_field, len(inputs.source.classes), options.budget, devices
     )

@@ -25,6 +25,7 @@ from shiftproof.training.hardware import Hardware
 
 OWN_NETWORK = "quick-cnn"
 _SIDE_FOR_SMALL_IMAGES = 112  # px
+_IN_FLOATS_MEGABYTES = 620  # The three best backbones, with their head and references.
 _HEAD_MEGABYTES = 5  # About what a small model's head and references take.
 _MOST_TO_LOOK_UP = 5000  # images; more would take long to decode, only to see what is cached.
 _OFFLINE = (
@@ -122,9 +123,8 @@ class Backbones:
     def _shortcuts(self, name: str) -> Shortcuts:
         """By default they are taken where they save time, or where the size matters."""
         options = self.options
-        pays = options.max_megabytes or (
-            self.hardware.device.type == "cpu" and has_integer_kernel()
-        )
+        is_tight = (options.max_megabytes or torch.inf) < _IN_FLOATS_MEGABYTES
+        pays = is_tight or (self.hardware.device.type == "cpu" and has_integer_kernel())
         if name not in PUBLISHED or not (options.precision == INT8 if options.precision else pays):
             return EXACT
         own = PUBLISHED[name].shortcuts

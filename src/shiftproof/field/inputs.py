@@ -26,6 +26,7 @@ from shiftproof.field.images import MOST_SAMPLED, FieldImages, FieldListing
 from shiftproof.field.options import AutoOptions
 from shiftproof.field.solving import MOST_FITTED, Problem, TrainingSample
 from shiftproof.field.spreading import filling
+from shiftproof.models.architectures import OURS
 from shiftproof.models.hugging_face import zero_shot
 from shiftproof.study.execute.pools import Pool
 
@@ -159,7 +160,11 @@ def extract(
     progress.expect(expected)
     features: dict[str, list[Features]] = {name: [] for name in sets}
     for index, each in enumerate(backbones):
-        fill = pool and any(own[index] for own in unread.values()) and filling(pool, each, first)
+        # What `auto` has trained lies in its folder, which a worker may not see.
+        is_spread = not (each.tuned_by or each.name in OURS) and any(
+            x[index] for x in unread.values()
+        )
+        fill = pool and is_spread and filling(pool, each, first)
         for name, images in sets.items():
             title, count = f"{planning.title(each.name)}, {name} images", unread[name][index]
             with progress.task(title, count, count * seconds[index]) as advance:

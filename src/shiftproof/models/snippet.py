@@ -16,8 +16,6 @@ from PIL import Image, ImageCms, ImageOps
 
 def as_viewed(picture: Image.Image) -> Image.Image:
     """Upright, in sRGB, and with transparency on white."""
-    if picture.mode.startswith(("I", "F")):
-        raise ValueError("This image has over 8 bits. Scale it to bytes first, by `pixel_range`.")
     profile, picture = picture.info.get("icc_profile"), ImageOps.exif_transpose(picture)
     mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
     alpha = picture.convert(f"{mode}A").getchannel("A") if picture.has_transparency_data else None
@@ -33,9 +31,16 @@ def as_viewed(picture: Image.Image) -> Image.Image:
 
 def prepare(picture: Image.Image, how: dict[str, Any]) -> NDArray[np.float32]:
     """A batch of one image. `how` is the export's `preprocessing`."""
+    # Pillow opens 16-bit colour as 8 bits, and only its `tile` tells.
+    if picture.mode.startswith(("I", "F")) or ";16" in str(getattr(picture, "tile", "")):
+        raise ValueError("This image has over 8 bits. Scale it to bytes first, by `pixel_range`.")
     if bands := how.get("bands"):
         every = ImageOps.exif_transpose(picture) if picture.mode == "RGBA" else as_viewed(picture)
         own = (every if every.mode == "RGBA" else every.convert("RGB")).split()
+        if max(bands) > len(own):
+            raise ValueError(
+                f"The model takes band {max(bands)}, and Pillow finds only {len(own)}."
+            )
         picture = Image.merge("RGB" if len(bands) == 3 else "L", [own[band - 1] for band in bands])
     picture = (picture if bands else as_viewed(picture)).convert(
         "RGB" if how["channels"] == 3 else "L"

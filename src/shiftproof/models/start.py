@@ -14,7 +14,7 @@ from shiftproof.models.architectures import OURS, Architecture, Builder
 from shiftproof.models.heads import last_layer_name
 from shiftproof.models.hugging_face.hub import PREFIX, holds_model
 from shiftproof.models.preprocessing import Preprocessing
-from shiftproof.models.shortcuts.eight_bit import float_state
+from shiftproof.models.shortcuts.eight_bit import dequantised
 from shiftproof.models.weight_files import State
 
 Model = str | os.PathLike[str] | Builder
@@ -137,7 +137,7 @@ def _from_saved_model(name: str, folder: Path, build: Builder | None) -> Start:
         raise InputError(f"{name}: came from an ONNX file, which cannot be trained.")
     stored = Stored(
         folder,
-        tuple(map(float_state, model.members)),
+        tuple(dequantised(member).state_dict() for member in model.members),
         model.classes,
         model.preprocessing,
         anchored=isinstance(model.members[0], AnchoredNetwork),

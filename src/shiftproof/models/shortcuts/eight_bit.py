@@ -50,14 +50,24 @@ def multiplying(network: nn.Module, product: Product) -> Iterator[None]:
             layer.product = None
 
 
-def float_state(network: nn.Module) -> dict[str, Tensor]:
-    """Its weights for the same network with ordinary linear layers."""
-    state = network.state_dict()
-    for name, layer in network.named_modules():
+@torch.no_grad()
+def dequantised(network: nn.Module) -> nn.Module:
+    """Gives it ordinary linear layers again, in place. Their weights stay rounded."""
+    for name, layer in list(network.named_modules()):
         if isinstance(layer, EightBitLinear):
-            rotated = layer.weight * state.pop(f"{name}.scale")[:, None]
-            state[f"{name}.weight"] = _rotated(rotated, layer.rotation.T)
-    return state
+            outputs, inputs = layer.weight.shape
+            linear = nn.Linear(inputs, outputs, layer.bias is not None, device="meta")
+            weight = _rotated(layer.weight * layer.scale[:, None], layer.rotation.T)
+            state = {"weight": weight} | ({} if layer.bias is None else {"bias": layer.bias})
+            linear.load_state_dict(state, assign=True)
+            network.set_submodule(name, linear)
+    return network
+
+
+def count_weights(network: nn.Module) -> int:
+    layers = (layer for layer in network.modules() if isinstance(layer, EightBitLinear))
+    stored = (x for layer in layers for x in (layer.weight, layer.bias) if x is not None)
+    return sum(tensor.numel() for tensor in (*network.parameters(), *stored))
 
 
 class EightBitLinear(nn.Module):

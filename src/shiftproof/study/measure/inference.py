@@ -27,6 +27,7 @@ from shiftproof.evaluation.logits import batch_size, seconds_per_image
 from shiftproof.evaluation.scoring import confident_mistakes
 from shiftproof.models import saved
 from shiftproof.models.classifier import Classifier
+from shiftproof.models.shortcuts.eight_bit import count_weights
 from shiftproof.study.measure import ensembles
 from shiftproof.study.measure.loader import ModelLoader
 from shiftproof.study.prepare.eval_sets import Sets
@@ -163,7 +164,7 @@ def model_stats(run: RunFolder, model: Classifier, images: Images) -> dict[str, 
         "temperature": model.temperature,
         "thresholds": asdict(model.thresholds),
         "predict_seconds": seconds_per_image(model, images),
-        "parameters": sum(parameter.numel() for parameter in model.parameters()) or None,
+        "parameters": count_weights(model) or None,
         "model_bytes": _model_bytes(run),
     }
 

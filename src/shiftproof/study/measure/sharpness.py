@@ -14,6 +14,7 @@ from shiftproof.data.splits import stratified_part
 from shiftproof.evaluation.logits import batch_size_for
 from shiftproof.evaluation.sharpness import Landscape
 from shiftproof.models.classifier import Classifier
+from shiftproof.models.shortcuts.eight_bit import dequantised
 from shiftproof.study.measure.loader import ModelLoader
 from shiftproof.study.storage.folder import RunFolder
 from shiftproof.training.hardware import is_out_of_memory, lacks_derivative
@@ -56,7 +57,7 @@ def landscape_of(model: Classifier, images: ImageSet, device: torch.device) -> L
     batches = [
         (model.network_inputs(pixels.to(device)), labels.to(device)) for pixels, labels in pairs
     ]
-    return Landscape(model.members[0], batches)
+    return Landscape(dequantised(model.members[0]), batches)
 
 
 def _figures(landscape: Landscape) -> dict[str, Any]:

@@ -13,6 +13,7 @@ validation:
 
 nav:
   - Start: index.md
+  - Tutorial: tutorial.md
   - How to:
       - A model for the field: field.md
       - Labelling the field: labelling.md

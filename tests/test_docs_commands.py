@@ -26,7 +26,7 @@ pytestmark = [
 
 FOLDERS = (
     *("fashion-mnist", "other_task", "night_photos", "night", "new_photos", "drawings"),
-    *("held_out", "field_photos", "pacs/art_painting", "pacs/cartoon", "pacs/sketch"),
+    *("digits", "held_out", "field_photos", "pacs/art_painting", "pacs/cartoon", "pacs/sketch"),
 )
 MODELS = ("before", "after", "saved_model", "study/runs/erm/seed-0/model", "result/model")
 # These need a download, a cluster or minutes, so they only have to reach the library.

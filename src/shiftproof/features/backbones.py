@@ -23,7 +23,7 @@ from shiftproof.models.heads import as_backbone
 from shiftproof.models.hugging_face import zero_shot
 from shiftproof.models.preprocessing import Preprocessing
 from shiftproof.models.shortcuts import EXACT, Shortcuts
-from shiftproof.models.shortcuts.eight_bit import has_integer_kernel
+from shiftproof.models.shortcuts.eight_bit import multiplies_integers
 from shiftproof.models.start import Start
 
 SMALL = 64  # px. Images up to this size keep it, and are enlarged inside the network.
@@ -129,8 +129,7 @@ def extractor_of(
 ) -> Extractor:
     own, known = backbone.preprocessing.geometry, setting(architecture)
     if backbone.shortcuts != EXACT:
-        in_integers = device.type == "cpu" and has_integer_kernel()
-        known = repr((known, backbone.shortcuts)) + " in floats" * (not in_integers)
+        known = repr((known, backbone.shortcuts)) + " in floats" * (not multiplies_integers(device))
     return Extractor(backbone, device, dtype, own.height * own.width, known)
 
 

@@ -19,7 +19,7 @@ from shiftproof.field.planning import PUBLISHED, Plan, Published, Workload
 from shiftproof.models.architectures import OURS
 from shiftproof.models.preprocessing import Preprocessing
 from shiftproof.models.shortcuts import EXACT, Shortcuts
-from shiftproof.models.shortcuts.eight_bit import has_integer_kernel
+from shiftproof.models.shortcuts.eight_bit import multiplies_integers
 from shiftproof.models.start import Start
 from shiftproof.training.hardware import Hardware
 
@@ -124,7 +124,7 @@ class Backbones:
         """By default they are taken where they save time, or where the size matters."""
         options = self.options
         is_tight = (options.max_megabytes or torch.inf) < _IN_FLOATS_MEGABYTES
-        pays = is_tight or (self.hardware.device.type == "cpu" and has_integer_kernel())
+        pays = is_tight or multiplies_integers(self.hardware.device)
         if name not in PUBLISHED or not (options.precision == INT8 if options.precision else pays):
             return EXACT
         own = PUBLISHED[name].shortcuts

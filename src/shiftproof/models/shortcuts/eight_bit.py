@@ -149,9 +149,13 @@ def has_integer_kernel() -> bool:
     return is_x86 and is_recent and torch.backends.mkldnn.is_available()
 
 
+def multiplies_integers(device: torch.device) -> bool:
+    return device.type == "cpu" and has_integer_kernel()
+
+
 def _suits_the_kernel(inputs: Tensor) -> bool:
     is_plain = not (inputs.requires_grad or torch.compiler.is_compiling())
-    return is_plain and inputs.is_cpu and inputs.dtype == torch.float32 and has_integer_kernel()
+    return is_plain and inputs.dtype == torch.float32 and multiplies_integers(inputs.device)
 
 
 def _rotated(values: Tensor, rotation: Tensor) -> Tensor:

@@ -124,6 +124,8 @@ def trial_sentences(trials: Record) -> list[str]:
     return [
         f"It tried {each['title']}, and {'kept' if each['kept'] else 'dropped'} that: "
         f"{signed(each['gain'])} points over {each['over']}, on {trials['images']:,} "
-        f"{trials['evidence']}." + " That gain may be chance." * (each["gain"] > 0 >= each["kept"])
+        f"{trials['evidence']}."
+        + " That gain may be chance."
+        * (each["gain"] > 0 and not each["kept"])
         for each in trials["tried"]
     ]

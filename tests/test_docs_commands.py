@@ -82,7 +82,7 @@ def quickly(line):
     kind = line.split()[0]
     if kind in ("compare", "train"):
         line += " --epochs 1 --limit 32 --batch-size 16 --precision float32"
-        is_pretrained = re.search("--pretrained|a1_in1k|saved_model", line)
+        is_pretrained = re.search("--pretrained|a1_in1k|saved_model|wise", line)
         line = re.sub(r" --model \S+", "", line)  # In compare, a later one would be added.
         line += " --model saved_model" if is_pretrained else " --model tiny-cnn"
     if kind == "auto":

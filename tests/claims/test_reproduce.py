@@ -121,7 +121,11 @@ def _small_settings(monkeypatch):
     """The methods keep their names, and their settings are cut to what 32 images allow."""
 
     def parse(texts):
-        cuts = {r"(epochs?)=\d+": r"\1=1", r"members=\d+": "members=2", "=100": "=20"}
+        cuts = {
+            r"(epochs?)=(\d+)": lambda own: f"{own[1]}={1 + int(own[2]) // 128}",  # Two may differ.
+            r"members=\d+": "members=2",
+            "=100": "=20",
+        }
         cut = texts
         for pattern, smaller in cuts.items():
             cut = [re.sub(pattern, smaller, text) for text in cut]

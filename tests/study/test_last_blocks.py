@@ -187,19 +187,15 @@ def test_photos_on_a_cpu_get_the_last_blocks_at_the_networks_own_size(photos, st
 @pytest.mark.usefixtures("_short_reports")
 @pytest.mark.slow
 def test_a_study_that_began_on_the_whole_network_goes_on_so(photos, tmp_path, steps):
-    assert learns(photos(methods="erm,cutmix")) == (8, None)
+    assert learns(photos(methods="erm,cutmix", lr=None)) == (8, None)
     path = tmp_path / "study/study.json"
     manifest, trained = json.loads(path.read_text()), len(steps)
-    for key in (
-        "blocks",
-        "the lr of blocks",
-        "clip",
-        "--near-copies",
-    ):  # As release 0.1.0 wrote it.
+    # As release 0.1.0 wrote it.
+    for key in ("blocks", "the lr of blocks", "clip", "--near-copies"):
         del manifest["settings"][key]
     manifest["settings"]["lr"] = 3e-5
     path.write_text(json.dumps(manifest))
-    assert learns(photos(methods="erm,wise:alpha=0")) == (8, None)
+    assert learns(photos(methods="erm,wise:alpha=0", lr=None)) == (8, None)
     assert len(steps) == trained
     with pytest.raises(shiftproof.InputError, match="blocks is None there, and 1 here"):
         photos(methods="erm", blocks=1, size=8)

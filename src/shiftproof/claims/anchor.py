@@ -58,15 +58,11 @@ def _imagenet(model: str) -> StudyConfig:
     )
 
 
-def wide_stem_cnn(classes: int) -> nn.Module:
-    """The paper's 64 filters first: fewer cannot pass on both the reference and the residual."""
-    return small_cnn(3, classes, widths=(64, 32, 64, 128), stride=2)
-
-
+# The paper's 64 filters come first: fewer cannot pass on both the reference and the residual.
 _HEADLINE = StudyConfig(
     name="cifar10-wide-stem",
     data="cifar10",
-    training=TrainingOptions(model=wide_stem_cnn, epochs=18, batch_size=64),
+    training=TrainingOptions(model="wide-stem-cnn", epochs=18, batch_size=64),
 )
 _TEN, _HUNDRED = _cifar("cifar10"), _cifar("cifar100")
 _VIT = _imagenet("vit_base_patch16_224")

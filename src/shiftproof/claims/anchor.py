@@ -31,7 +31,6 @@ from shiftproof.study.options import TrainingOptions
 
 _PLAIN, _UNMASKED, _MASKED = "erm", "anchor:mask=0", "anchor"
 _FORMS = (_PLAIN, _UNMASKED, "anchor:mask=0.25")  # The authors' rate on CIFAR.
-_RATES = (_UNMASKED, "anchor:mask=0.1", _FORMS[-1], "anchor:mask=0.5")
 _TORCHVISION = "trivialaugment+mixup+cutmix+smooth+ema"
 _ON_IMAGENET = (_TORCHVISION, f"anchor:draw=batch+{_TORCHVISION}")
 _FEW, _FEW_UNMASKED = "anchor:references=100", "anchor:mask=0:references=100"
@@ -162,14 +161,15 @@ def _masking(study: StudyConfig, suite: Corrupted, time: str) -> Studies:
     return Studies([study.of(*methods)], [score, CLEAN, auroc], checks, time)
 
 
-def _rates(study: StudyConfig, suite: Corrupted, time: str) -> Studies:
+def _rates(study: StudyConfig, rates: Sequence[float], suite: Corrupted, time: str) -> Studies:
     score, auroc = suite.accuracy(), anomaly_auroc("Anomaly AUROC", "cifar100")
+    methods = [f"anchor:mask={rate}" for rate in rates]
 
     def checks(at: str) -> list[Check]:
         little = Expectation(least=-0.02)
         return [
             check
-            for masked in _RATES[1:]
+            for masked in methods
             for check in (
                 versus(f"{masked} beats no masking, corrupted", at, masked, _UNMASKED, score),
                 versus(
@@ -178,7 +178,7 @@ def _rates(study: StudyConfig, suite: Corrupted, time: str) -> Studies:
             )
         ]
 
-    return Studies([study.of(_PLAIN, *_RATES)], [score, CLEAN, auroc], checks, time)
+    return Studies([study.of(_PLAIN, _UNMASKED, *methods)], [score, CLEAN, auroc], checks, time)
 
 
 def _flatness(study: StudyConfig, forms: Sequence[str], time: str) -> Studies:
@@ -300,8 +300,8 @@ CLAIMS = (
         name="anchor-rates",
         statement="Over a wide range of rates, masking raises the accuracy under corruption and "
         "costs little anomaly rejection.",
-        small=_rates(_HEADLINE, THOUSAND, "2.5 h"),
-        paper=_rates(_TEN, WHOLE, on_a_gpu("half a day")),
+        small=_rates(_HEADLINE, (0.25, 0.5), THOUSAND, "2 h"),
+        paper=_rates(_TEN, (0.1, 0.25, 0.5), WHOLE, on_a_gpu("half a day")),
     ),
     Claim(
         name="anchor-flatness",

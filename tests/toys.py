@@ -117,3 +117,10 @@ def outcome(study):
         {path: content for path, content in files.items() if path.suffix == ".safetensors"},
         [{key: x for key, x in run.items() if not key.endswith("seconds")} for run in runs],
     )
+
+
+def leaves(value, path=()):
+    if not isinstance(value, dict | list):
+        return {path: value}
+    parts = value.items() if isinstance(value, dict) else enumerate(value)
+    return {key: leaf for name, part in parts for key, leaf in leaves(part, (*path, name)).items()}

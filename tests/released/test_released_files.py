@@ -12,6 +12,7 @@ import pytest
 import torch
 import toys
 from safetensors.torch import load_file
+from toys import leaves
 
 import shiftproof
 
@@ -38,13 +39,6 @@ def _in_a_copy(tmp_path, monkeypatch):
 def answer(folder):
     said = shiftproof.load(folder, toys.tiny_cnn).assess(torch.linspace(0, 1, 192).view(1, 3, 8, 8))
     return [*said.log_probabilities[0].tolist(), float(said.abstain)]
-
-
-def leaves(value, path=()):
-    if not isinstance(value, dict | list):
-        return {path: value}
-    parts = value.items() if isinstance(value, dict) else enumerate(value)
-    return {key: leaf for name, part in parts for key, leaf in leaves(part, (*path, name)).items()}
 
 
 @pytest.mark.parametrize("folder", EXPECTED["models"])

@@ -4,8 +4,9 @@ import json
 import subprocess
 import sys
 import time
-import venv
 from pathlib import Path
+
+from benchmarks.environment import python_with
 
 _TORCH = ("torch==2.13.0", "torchvision==0.28.0")  # AutoGluon takes no later one.
 REQUIREMENTS = {
@@ -15,20 +16,10 @@ REQUIREMENTS = {
 }
 
 
-def python_of(peer: str, environments: Path) -> Path:
-    folder, wanted = environments / peer, "\n".join(REQUIREMENTS[peer])
-    python, done = folder.absolute() / "bin/python", folder / "requirements.txt"
-    if not done.is_file() or done.read_text() != wanted:
-        venv.create(folder, with_pip=True)
-        install = [python, "-m", "pip", "install", "--quiet", *REQUIREMENTS[peer]]
-        subprocess.run(install, check=True, stdout=sys.stderr)
-        done.write_text(wanted)
-    return python
-
-
 def ask(peer: str, environments: Path, task: dict, scratch: Path) -> tuple[list[str], float]:
     """Its guesses, and the seconds from its start to its model."""
-    python, question, answer = python_of(peer, environments), scratch / "task", scratch / "answer"
+    python = python_with(REQUIREMENTS[peer], environments / peer)
+    question, answer = scratch / "task", scratch / "answer"
     question.write_text(json.dumps(task), "utf-8")
     started, module = time.time(), f"{__package__}.peers.with_{peer}"
     subprocess.run([python, "-m", module, question, answer], check=True, stdout=sys.stderr)

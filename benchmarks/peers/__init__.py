@@ -1,37 +1,24 @@
 """Other libraries, in an environment and a process of their own."""
 
 import json
-import site
 import subprocess
 import sys
-import venv
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from benchmarks.environment import python_with
+
 HERE = Path(__file__).parent
-
-
-def python_of(environment: Path) -> Path:
-    """It also sees this environment's packages, so that both sides run one build of PyTorch."""
-    python, done = environment / "bin/python", environment / "requirements.txt"
-    wanted = (HERE / "requirements.txt").read_text()
-    if not done.is_file() or done.read_text() != wanted:
-        venv.create(environment, with_pip=True)
-        (packages,) = environment.glob("lib/python*/site-packages")
-        lines = [f"import site; site.addsitedir({path!r})\n" for path in site.getsitepackages()]
-        (packages / "shared.pth").write_text("".join(lines))
-        install = [python, "-m", "pip", "install", "--quiet", "-r", HERE / "requirements.txt"]
-        subprocess.run(install, check=True, stdout=sys.stderr)
-        done.write_text(wanted)
-    return python.absolute()
 
 
 @contextmanager
 def peer(environment: Path, module: str, **settings: Any) -> Iterator[Callable[..., Any]]:
     """Yields a function that hands the peer one request, and returns its answer."""
-    command = [python_of(environment), "-m", f"{__name__}.{module}", json.dumps(settings)]
+    wanted = (HERE / "requirements.txt").read_text().splitlines()
+    python = python_with(wanted, environment, sees_ours=True)
+    command = [python, "-m", f"{__name__}.{module}", json.dumps(settings)]
     pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **pipes) as process:
         assert process.stdin

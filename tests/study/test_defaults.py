@@ -124,3 +124,15 @@ def test_the_time_left_covers_all_tasks_and_follows_the_real_pace(monkeypatch):
         now[0] = 1205  # Half of the first task took twice its estimate.
         advance(5)
         assert progress.time_left() == "about 40 min left"
+
+
+def test_steps_from_a_checkpoint_do_not_count_for_the_pace(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("shiftproof.core.progress.time.monotonic", lambda: now[0])
+    progress = Progress(visible=False)
+    progress.expect(1200)
+    with progress.task("resumed", 10, seconds=1200) as advance:
+        advance(5)
+        now[0] = 120
+        advance(1)
+        assert progress.time_left() == "about 8 min left"

@@ -12,6 +12,7 @@ from shiftproof.core.text import duration, printable
 Advance = Callable[[float], None]
 
 _SECONDS_BETWEEN_LINES = 30
+_TOO_FAST = 10  # A task that starts this much faster than its estimate goes on from a checkpoint.
 
 
 class Progress:
@@ -19,7 +20,7 @@ class Progress:
 
     def __init__(self, visible: bool) -> None:
         self._console = Console(stderr=True, quiet=not visible, markup=False, emoji=False)
-        self._expected = self._done = 0.0
+        self._expected = self._done = self._resumed = 0.0
         self._started = self._last_line = time.monotonic()
 
     def note(self, text: str) -> None:
@@ -32,7 +33,8 @@ class Progress:
 
     def expect(self, seconds: float) -> None:
         """Start the clock for tasks whose estimates add up to `seconds`."""
-        self._expected, self._done, self._started = seconds, 0.0, time.monotonic()
+        self._expected, self._started = seconds, time.monotonic()
+        self._done = self._resumed = 0.0
 
     @contextmanager
     def task(self, title: str, units: float, seconds: float = 0.0) -> Iterator[Advance]:
@@ -50,11 +52,14 @@ class Progress:
         )
         bar = bars.add_task(printable(title), total=units, left="")
         whole = bars.add_task("In all", total=self._expected, left="", visible=self._expected > 0)
-        done_before = self._done
+        done_before, started = self._done, time.monotonic()
 
         def advance(amount: float) -> None:
+            is_first = not bars.tasks[0].completed
             bars.advance(bar, amount)
             share = bars.tasks[0].percentage / 100
+            if is_first and seconds * share > _TOO_FAST * (time.monotonic() - started):
+                self._resumed += seconds * share
             self._done = done_before + seconds * share
             bars.update(whole, completed=self._done, left=self.time_left())
             if bars.disable:
@@ -74,5 +79,5 @@ class Progress:
         if not self._expected:
             return ""
         # The estimates are corrected by the pace so far; the constant steadies the first seconds.
-        pace = (time.monotonic() - self._started + 5) / (self._done + 5)
+        pace = (time.monotonic() - self._started + 5) / (self._done - self._resumed + 5)
         return f"about {duration(max(self._expected - self._done, 0) * pace)} left"

@@ -1,6 +1,5 @@
 """The backbones' pass on a pool of workers. They are sent pixels, and send features back."""
 
-import contextlib
 import pickle
 import uuid
 from collections.abc import Callable
@@ -19,7 +18,7 @@ from shiftproof.data.pixels import Pixels
 from shiftproof.features.backbones import Frozen
 from shiftproof.features.extractor import Extractor
 from shiftproof.field import planning
-from shiftproof.study.execute.pools import ONE_AT_A_TIME, Pool
+from shiftproof.study.execute.pools import Pool, working_in
 from shiftproof.training.hardware import choose_device
 
 _BATCHES_IN_A_JOB = 4
@@ -30,7 +29,7 @@ def filling(pool: Pool, frozen: Frozen, one: Pixels) -> Callable[[Pixels, Advanc
     """A function that puts the features of images into the cache. `one` checks the workers."""
     known = one[:].numpy(), frozen.extractor.features(one).values[0]
     # With a key of its own, since a worker keeps its last network, and files may change.
-    request = pickle.dumps((_Request(frozen.load_again, Path.cwd(), *known), uuid.uuid4()))
+    request = pickle.dumps((_Request(frozen.load_again, *known), uuid.uuid4()))
     return partial(_fill, pool, frozen, request)
 
 
@@ -39,7 +38,8 @@ def _fill(pool: Pool, frozen: Frozen, request: bytes, images: Pixels, advance: A
     size = _BATCHES_IN_A_JOB * frozen.extractor.batch_size
 
     def compute(rows: list[int]) -> Tensor:
-        jobs = [partial(_features, request, x.numpy()) for x in images.subset(rows).split(size)]
+        parts = images.subset(rows).split(size)
+        jobs = [partial(_features, request, Path.cwd(), part.numpy()) for part in parts]
         done = dict(pool.finished(jobs))
         if any(found is None for found in done.values()):
             raise InputError(
@@ -56,22 +56,22 @@ class _Request:
     """A worker loads the backbone itself, and must find these `features` for this `image`."""
 
     load: Callable[[torch.device], Frozen]
-    directory: Path
     image: NDArray[np.uint8]
     features: NDArray[np.float32]
 
 
-def _features(request: bytes, images: NDArray[np.uint8], device: str | None) -> NDArray[np.float32]:
-    with ONE_AT_A_TIME:
+def _features(
+    request: bytes, directory: Path, images: NDArray[np.uint8], device: str | None
+) -> NDArray[np.float32]:
+    with working_in(directory):
         return _extractor(request, device).uncached(Pixels.of(images)).values
 
 
 @lru_cache(maxsize=1)
 def _extractor(request: bytes, device: str | None) -> Extractor:
     given: _Request = pickle.loads(request)[0]
-    directory = given.directory if given.directory.is_dir() else Path.cwd()
     try:
-        with contextlib.chdir(directory), unsaid():
+        with unsaid():
             frozen = given.load(choose_device(device))
     except InputError as error:
         raise InputError(f"A worker cannot load a backbone. {error}") from error

@@ -1,6 +1,5 @@
 """What a worker does. It reads the data itself, and writes its results into the study's folder."""
 
-import contextlib
 import pickle
 import warnings
 from collections.abc import Callable, Mapping
@@ -14,7 +13,7 @@ import filelock
 from shiftproof.core import files
 from shiftproof.core.errors import InputError, InputWarning, collected_warnings
 from shiftproof.core.version import __version__
-from shiftproof.study.execute.pools import ONE_AT_A_TIME
+from shiftproof.study.execute.pools import working_in
 from shiftproof.study.execute.runner import LocalRunner
 from shiftproof.study.storage.manifest import fingerprints_of
 
@@ -52,11 +51,8 @@ def _do(job: Job, device: str | None) -> tuple[Any, list[str]]:
             f"A worker does not see {job.lock.parent.parent}. The data and --out must be on a "
             "file system that all machines share, under the same path."
         )
-    directory = (
-        contextlib.chdir(job.directory) if job.directory.is_dir() else contextlib.nullcontext()
-    )
     quiet = warnings.catch_warnings(action="ignore", category=InputWarning)
-    with ONE_AT_A_TIME, directory, quiet, files.among_other_writers():
+    with working_in(job.directory), quiet, files.among_other_writers():
         runner, fingerprint = _runner(job.request, device)
         if other := [
             name for name, value in job.fingerprint.items() if fingerprint.get(name) != value

@@ -6,8 +6,9 @@ import queue
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, chdir, contextmanager, nullcontext
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import Any, Protocol
 
 import loky
@@ -22,7 +23,7 @@ Job = Callable[[str | None], Any]
 """It is given its worker's device, or None where the worker is to choose."""
 
 # Seeds, the working folder and the warning filters belong to a worker's whole process.
-ONE_AT_A_TIME = threading.Lock()
+_ONE_AT_A_TIME = threading.Lock()
 
 _TRIES = 3
 _SECONDS_TO_CONNECT = 30
@@ -50,6 +51,13 @@ def open_pool(
     if workers is not None and workers > 1:
         return local_pool(workers, choose_device(device))
     return nullcontext()
+
+
+@contextmanager
+def working_in(directory: Path) -> Iterator[None]:
+    """A job has its worker to itself, in the command's folder if the worker sees that."""
+    with _ONE_AT_A_TIME, chdir(directory) if directory.is_dir() else nullcontext():
+        yield
 
 
 class _Process:

@@ -76,6 +76,14 @@ def test_labels_measure_the_model_that_they_train(job, tmp_path):
     assert sum(row["labels"] for row in found["classes"]) == 30
 
 
+def test_it_suggests_no_more_labels_than_there_are_images_left(job, tmp_path):
+    assert job.after["field"]["more_labels"]["labels"] == 70 - 30
+    every = answer(job.out, job.truth, tmp_path / "all.csv", range(70))
+    results = shiftproof.auto(job.data, labels=every, out=tmp_path / "out", **job.options)
+    assert results["field"]["more_labels"] is None
+    assert "would narrow" not in (tmp_path / "out/report.html").read_text()
+
+
 def test_the_replaced_model_is_kept(job):
     assert snapshot(job.out / "previous/1/model") == snapshot(job.first / "model")
 

@@ -9,7 +9,7 @@ from scipy.special import betaincinv
 from torch import Tensor
 
 from shiftproof.evaluation.class_counts import ClassCounts
-from shiftproof.field.answers import Answers
+from shiftproof.field.answers import UNLABELLED, Answers
 from shiftproof.models.abstention import Assessment
 
 MORE_LABELS = 50
@@ -45,6 +45,7 @@ def field_metrics(
     judged = answers.unless_refused(said.anomalous)
     mix = guesses[every].bincount(minlength=len(classes)) / max(len(every), 1)
     counts = ClassCounts.of(classes, guesses[rows], truth)
+    left = int((answers.codes[every] == UNLABELLED).sum())
     return {
         "labels": answers.labels,
         **rate(correct, worth=worth),
@@ -52,7 +53,7 @@ def field_metrics(
         "majority_share": counts.majority_share if len(rows) else None,
         "measured": len(rows),
         "in_order": answers.in_order and not answers.skipped,
-        "more_labels": _with_more_labels(correct, worth),
+        "more_labels": _with_more_labels(correct, worth, min(MORE_LABELS, left)),
         "classes": [
             {"class": name, "predicted": share, "labels": int((truth == index).sum())}
             | rate(correct[truth == index], "recall", worth)
@@ -72,13 +73,13 @@ def field_metrics(
     }
 
 
-def _with_more_labels(correct: Tensor, worth: float) -> dict[str, Any] | None:
-    """The interval that more labels would give at the same accuracy."""
-    if not len(correct):
+def _with_more_labels(correct: Tensor, worth: float, more: int) -> dict[str, Any] | None:
+    """The interval that `more` labels would give at the same accuracy."""
+    if not len(correct) or not more:
         return None
-    count = worth * (len(correct) + MORE_LABELS)
+    count = worth * (len(correct) + more)
     low, high = interval(correct.double().mean().item() * count, count)
-    return {"labels": MORE_LABELS, "low": low, "high": high}
+    return {"labels": more, "low": low, "high": high}
 
 
 def _risk_by_coverage(

@@ -18,7 +18,7 @@ class FieldOptions:
     ]
     labels: Annotated[
         list[Path] | None,
-        option(_FIELD, "FILE.csv", "to-label.csv with some rows filled in. Repeats."),
+        option(_FIELD, "FILE.csv", "Field labels, such as label.html saves. Repeats."),
     ]
 
 
@@ -42,7 +42,9 @@ class AutoOptions:
     ]
     fine_tune: Annotated[
         bool | None,
-        option(_MODEL, None, "Try fine-tuned backbones if time is left. Default: yes."),
+        option(
+            _MODEL, None, "Let a poor model, or a --budget above 10, try fine-tuning. Default: yes."
+        ),
     ]
     max_megabytes: Annotated[
         float | None, option(_MODEL, "N", "The size limit for the model and its export.")

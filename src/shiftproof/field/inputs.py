@@ -153,7 +153,8 @@ def extract(
     )
     if new := sum(map(max, unread.values())):
         progress.note(
-            f"{counted(new, 'image')} to read through them; expect about {duration(expected)}."
+            f"Computing the features of {counted(new, 'image')} that the cache lacks; "
+            f"expect about {duration(expected)}."
         )
         if pool and not pool.size:
             progress.note("The work starts once a `dask worker` joins.")

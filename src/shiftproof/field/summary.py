@@ -68,7 +68,7 @@ class Job:
         networks = "network" if len(self._used) == 1 else "networks"
         *first, last = taught_by
         sources = f"{', '.join(first)} and {last}" if first else last
-        return f"A linear head on the {kind} {networks} {names}, fitted on {sources}."
+        return f"The model is a linear head on the {kind} {networks} {names}, fitted on {sources}."
 
     def setup(self, hardware: Hardware) -> dict[str, Any]:
         return {

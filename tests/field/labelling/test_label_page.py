@@ -111,6 +111,14 @@ def test_labels_go_from_the_keyboard_through_a_reload_to_the_saved_file(labeller
 
 
 @pytest.mark.slow
+def test_the_twentieth_label_says_that_there_are_enough(labeller):
+    ann = labeller(paths=[f"field/{index}.png" for index in range(22)])
+    ann.press(*"1" * 19)
+    assert ann.page.inner_text("#last") == f"Last: {CLASSES[0]}"
+    ann.press("1")
+    assert "enough" in ann.page.inner_text("#last")
+
+
 def test_a_phone_shows_a_large_image_and_awkward_names_stay_text(labeller):
     paths = [f"{name}.npz[0]" for name in [*AWKWARD, "\udcff"]]
     ann = labeller(AWKWARD, paths, **PHONE)

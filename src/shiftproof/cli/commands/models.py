@@ -1,5 +1,6 @@
 """The commands that make or use one model."""
 
+import shlex
 from typing import Any
 
 import shiftproof
@@ -49,7 +50,11 @@ def predict(
 
 def export(model: o.SavedModel, out: o.FileOut, snippet: o.Snippet = None) -> None:
     """Write a model as one ONNX or torch.export file, and check it against PyTorch."""
-    tables.say(f"Exported: {shiftproof.export(model, out=out, snippet=snippet)}")
+    file = shiftproof.export(model, out=out, snippet=snippet)
+    tables.say(f"Exported: {file}")
+    tables.say(f"It takes {file.stat().st_size / 1e6:,.1f} MB, and its answers match PyTorch's.")
+    if snippet:
+        tables.say(f"Run it with: {shlex.join(['python', str(snippet), str(file), 'IMAGE'])}")
 
 
 @taking(

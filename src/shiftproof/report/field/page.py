@@ -40,7 +40,9 @@ def _learning_chart(field: Record) -> Markup | None:
         return None
     points = [*earlier, field]
     axes = _banded([point["labels"] for point in points], points, "accuracy")
-    axes.set(xlabel="Field labels that train", ylabel="Accuracy in the field", ylim=(None, 1.01))
+    axes.set(
+        xlabel="Field labels used in training", ylabel="Accuracy in the field", ylim=(None, 1.01)
+    )
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     return charts.inline_svg(axes, "learning", "Accuracy in the field against the number of labels")
 

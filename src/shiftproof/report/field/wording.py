@@ -30,8 +30,8 @@ def accuracy_sentence(field: Record) -> str:
         )
     which = " that show one of its classes" if field["none_of_these"]["images"] else ""
     return (
-        f"It is right on {share(field['accuracy'])} of the field images{which} (95% interval: "
-        f"{span(field)}, from {counted(field['measured'], 'label')})."
+        f"It is right on an estimated {share(field['accuracy'])} of the field images{which} "
+        f"(95% interval: {span(field)}, from {counted(field['measured'], 'label')})."
     )
 
 
@@ -67,8 +67,8 @@ def next_step(results: Record) -> tuple[str, str]:
             "labels then measure it there.",
             f"{again} --field FOLDER",
         )
-    how = "Open label.html, or fill in to-label.csv from the top. Then run this on the saved file."
-    labelling = f"{again} --labels FILE.csv"
+    how = "Open label.html, label the images in their order, and save. Then run:"
+    labelling = f"{again} --labels my-labels.csv"
     improves = results["kind"] == "auto"
     if field["measured"] < FIRST_LABELS and field["unlabelled"]:
         wanted = counted(
@@ -97,10 +97,9 @@ def choice_sentence(auto: Record) -> str:
         "all": f"The model uses {used}.",
         "size": f"--max-megabytes leaves room for {used}.",
         "better": f"The labels show that the model is clearly better with {used}.",
-        "as good": f"The model is as good with only {used}, and smaller.",
+        "as good": f"With only {used}, the model is smaller and gives almost the same answers.",
     }[auto["reason"]]
-    how = " It is adapted to the field, and has learned from its guesses there." * auto["adapted"]
-    return why + how
+    return why + " It also trained on its own guesses for the field images." * auto["adapted"]
 
 
 def size_sentence(results: Record) -> str | None:
@@ -125,7 +124,7 @@ def trial_sentences(trials: Record) -> list[str]:
         f"It tried {each['title']}, and {'kept' if each['kept'] else 'dropped'} that: "
         f"{signed(each['gain'])} points over {each['over']}, on {trials['images']:,} "
         f"{trials['evidence']}."
-        + " That gain may be chance."
-        * (each["gain"] > 0 and not each["kept"])
+        + " That gain may be chance." * (each["gain"] > 0 and not each["kept"])
+        + " That loss may be chance." * (each["gain"] < 0 and each["kept"])
         for each in trials["tried"]
     ]

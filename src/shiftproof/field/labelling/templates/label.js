@@ -42,6 +42,7 @@ function remember(id, answer) {
 }
 
 const current = () => page.images.find((image) => !answers.has(image.id));
+const answeredHere = () => page.images.filter(({ id }) => answers.has(id)).length;
 const inTurn = () => [...answers].sort(([, a], [, b]) => a.turn - b.turn);
 const latest = () => inTurn().filter(([id]) => onPage.has(id)).pop();
 const unsaved = () => [...answers.values()].some((answer) => !answer.saved);
@@ -53,7 +54,8 @@ function give(label) {
   remember(image.id, { path: image.path, label, turn, saved: false });
   search.value = "";
   filter();
-  show(`Last: ${label}`);
+  const isEnough = page.done + answeredHere() === GOALS[0];
+  show(isEnough ? "That is enough for a first result. Save, or go on." : `Last: ${label}`);
 }
 
 function undo() {
@@ -78,7 +80,7 @@ function save() {
   link.download = FILE;
   link.click();
   for (const [id, answer] of answers) remember(id, { ...answer, saved: true });
-  show(`Saved as ${FILE}. Send it back, or give it to --labels.`);
+  show(`Saved. Now run shiftproof again, with --labels ${FILE}`);
 }
 
 // What is shown. Names only ever become text nodes.
@@ -87,7 +89,7 @@ const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count =
 
 function show(note) {
   const image = current();
-  const here = page.images.filter(({ id }) => answers.has(id)).length;
+  const here = answeredHere();
   const total = page.done + here;
   const most = page.done + page.images.length;
   const goal = Math.min(GOALS.find((count) => count > total) ?? most, most);

@@ -182,7 +182,7 @@ def useful_parts(scale, study):
         "useful-accuracy": {
             "It improves SGD": higher("Clean", useful, "erm"),
             "It beats a random choice": higher("Clean", useful, f"{useful}:select=random"),
-            "It beats SGD at equal steps": higher("Clean", useful, "erm:epochs=112"),
+            "It beats SGD at equal steps": higher("Clean", useful, "erm:epochs=120"),
             "It improves SAM at equal steps": higher("Clean", both, sam),
             "SAM beats SGD at equal cost": higher("Clean", sam, "erm:epochs=160"),
             "Both together beat SGD at equal cost": higher("Clean", both, "erm:epochs=160"),

@@ -158,7 +158,7 @@ CLAIMS = (
         name="useful-accuracy",
         statement="USEFUL improves SGD and SAM, and beats a random choice of examples. The small "
         "scale asks this at equal cost, and the paper's adds TrivialAugment, JTT and EIIL.",
-        small=_at_equal_cost(_HEADLINE, "erm:epochs=112", "erm:epochs=160", "45 min"),
+        small=_at_equal_cost(_HEADLINE, "erm:epochs=120", "erm:epochs=160", "45 min"),
         paper=_accuracy(
             [
                 (_paper("cifar10"), _as_published(8)),

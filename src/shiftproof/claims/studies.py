@@ -62,6 +62,7 @@ class Studies:
 
     def _read(self, finished: Finished) -> Readings:
         study, readings = finished.declared, {}
+        finished.place.progress.expect(0)  # Nothing has estimated these measures.
         with finished.place.progress.task("Measuring for the claim", len(study.methods)) as advance:
             for method in study.methods:
                 for measure in self.measures:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from torch import Tensor
 
 from shiftproof.claims.claim import ClaimContext
+from shiftproof.core.progress import Progress
 from shiftproof.methods.spec import parse_specs
 from shiftproof.models import saved
 from shiftproof.models.classifier import Classifier
@@ -82,7 +83,7 @@ class Finished:
     @cached_property
     def runner(self) -> LocalRunner:
         """The images, read again only for the measures that need them."""
-        context, sets = prepare_study(self.options, self.folder.checkpoints, self.place.progress)
+        context, sets = prepare_study(self.options, self.folder.checkpoints, Progress(False))
         return LocalRunner(self.folder, context, sets, self.place.progress)
 
     @property

@@ -91,7 +91,7 @@ LINES = (
         "Anchoring beats plain heads",
         ("anchor-corruptions", "Masked beats plain, corrupted"),
         "≈ +3.3 on CIFAR-100-C",
-        "In long runs from scratch, against noise.",
+        "From scratch, for better calibration under corruption. Try `mask=0` too.",
     ),
     Line(
         "[FoRDE](methods/forde.md)",

@@ -70,7 +70,7 @@ _VIT = _imagenet("vit_base_patch16_224")
 def _corruptions(
     studies: Sequence[StudyConfig], forms: Sequence[str], main: Corrupted, time: str
 ) -> Studies:
-    plain, unmasked, masked = forms
+    plain, unmasked, masked, *_ = forms
     bar = replace(main, kind="bar")
     common, other = main.accuracy(), bar.accuracy("C-bar")
     ece, other_ece = main.figure("Corrupted ECE", "ece"), bar.figure("C-bar ECE", "ece")
@@ -268,7 +268,8 @@ CLAIMS = (
         name="anchor-corruptions",
         statement="Anchoring with masking beats it without, and that beats plain training, in "
         "accuracy and calibration, on the common and the C-bar corruptions.",
-        small=_corruptions([_HEADLINE], _FORMS, THOUSAND, "90 min"),
+        # An interval pools the seeds' noise over the methods, so these are those of the sweep.
+        small=_corruptions([_HEADLINE], (*_FORMS, "anchor:mask=0.5"), THOUSAND, "90 min"),
         paper=_corruptions(
             [_TEN, _HUNDRED, *(_cifar(data, "cifar-wrn-40-2") for data in ("cifar10", "cifar100"))],
             _FORMS,
@@ -286,7 +287,7 @@ CLAIMS = (
     Claim(
         name="anchor-protocols",
         statement="One reference, several references and transduction are equally accurate.",
-        small=_protocols(_HEADLINE, _FORMS[-1], "40 min"),
+        small=_protocols(_HEADLINE, _FORMS[-1], "30 min"),
         paper=_protocols(_TEN, _FORMS[-1], on_a_gpu("two hours")),
     ),
     Claim(
@@ -300,13 +301,13 @@ CLAIMS = (
         name="anchor-rates",
         statement="Over a wide range of rates, masking raises the accuracy under corruption and "
         "costs little anomaly rejection.",
-        small=_rates(_HEADLINE, (0.25, 0.5), THOUSAND, "2 h"),
+        small=_rates(_HEADLINE, (0.25, 0.5), THOUSAND, "90 min"),
         paper=_rates(_TEN, (0.1, 0.25, 0.5), WHOLE, on_a_gpu("half a day")),
     ),
     Claim(
         name="anchor-flatness",
         statement="Masking finds a flatter optimum.",
-        small=_flatness(_HEADLINE, _FORMS, "90 min"),
+        small=_flatness(_HEADLINE, _FORMS, "70 min"),
         paper=_flatness(_TEN, _FORMS, on_a_gpu("six hours")),
     ),
     Claim(
@@ -358,7 +359,7 @@ CLAIMS = (
                     "Other domains", "pacs-photo", ["pacs-art", "pacs-cartoon", "pacs-sketch"], 2000
                 ),
             ],
-            "90 min",
+            "70 min",
         ),
         paper=_probes(
             _VIT, _ON_IMAGENET, list(map(_from_domain, _DOMAINS[:2])), on_a_gpu("months")

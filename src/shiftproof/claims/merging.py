@@ -74,7 +74,7 @@ _BANG = Claim(
     name="bang-pacs",
     statement="Under shift, BANG beats WiSE-FT, which beats both its parents, and FalseFalseTrue "
     "explains much of the gain.",
-    small=_bang(_PACS, "probe", "45 min"),
+    small=_bang(_PACS, "probe", "30 min"),
     paper=_bang(_IMAGENET, "wise:alpha=0", on_a_gpu("days, and 220 GB of disk,")),
 )
 

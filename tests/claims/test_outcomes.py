@@ -143,7 +143,7 @@ def forde_parts(scale):
         "forde-corruptions": {
             "It beats an ensemble, corrupted": higher("Corrupted", forde, plain),
             "It beats an ensemble at equal cost, corrupted": higher(
-                "Corrupted", forde, f"{plain}:epochs=13"
+                "Corrupted", forde, f"{plain}:epochs=15"
             ),
             "Its corrupted NLL is lower": lower("Corrupted NLL", forde, plain),
             "Its corrupted ECE is lower": lower("Corrupted ECE", forde, plain),

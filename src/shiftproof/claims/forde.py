@@ -27,7 +27,7 @@ _RIVALS = {
 _THREE = {
     "ensemble": "ensemble:members=3",
     "forde": "forde:members=3",
-    "an ensemble at equal cost": "ensemble:members=3:epochs=13",
+    "an ensemble at equal cost": "ensemble:members=3:epochs=15",
 }
 _TEN = {
     "ensemble": "ensemble:members=10",

@@ -105,14 +105,14 @@ LINES = (
         "SAM beats fine-tuning",
         ("useful-accuracy", "SAM beats SGD at equal cost"),
         "–",
-        "When more epochs no longer help.",
+        "When you fine-tune, and have no labels from the field.",
     ),
     Line(
         "[USEFUL](methods/useful.md)",
         "USEFUL beats fine-tuning",
         ("useful-accuracy", "It beats SGD at equal steps"),
         "Mostly under +1",
-        "When more epochs no longer help, and to find wrong labels.",
+        "To find wrong labels. Expect no gain in a small run.",
     ),
 )
 

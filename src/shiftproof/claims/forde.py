@@ -106,7 +106,7 @@ def _lengthscales(
             ),
         ]
 
-    methods = (plain, identity, *[middle] * (middle in forms.values()), highest)
+    methods = (identity, *[middle] * (middle in forms.values()), highest, plain)
     return Studies([study.of(*methods)], [score, CLEAN], checks, time)
 
 
@@ -145,7 +145,7 @@ CLAIMS = (
         name="forde-corruptions",
         statement="FoRDE with PCA beats an ensemble and the other repulsions under corruption, in "
         "accuracy, NLL and ECE.",
-        small=_corruptions([_HEADLINE], _THREE, THOUSAND, "45 min"),
+        small=_corruptions([_HEADLINE], _THREE, THOUSAND, "1 h"),
         paper=_corruptions([_CIFAR10, _CIFAR100, _TINY], _TEN, WHOLE, on_a_gpu("about a month")),
     ),
     Claim(

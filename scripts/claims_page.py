@@ -70,14 +70,14 @@ LINES = (
         "WiSE-FT beats fine-tuning",
         None,
         "≈ +8.3 on ImageNet's shifts",
-        "When you fine-tune a network that already does well in the field.",
+        "When the network does as well in the field before fine-tuning as after.",
     ),
     Line(
         "[BANG](methods/merging.md)",
         "BANG beats fine-tuning",
         None,
         "Above WiSE-FT",
-        "As WiSE-FT, if fine-tuning makes the network over-confident.",
+        "Only if `compare` shows a gain. We found none.",
     ),
     Line(
         "[Soup](methods/merging.md)",

@@ -3,13 +3,11 @@
 import argparse
 import json
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
-
-import numpy as np
 
 from benchmarks.head_to_head.contest import LABELS, Contest
 from benchmarks.head_to_head.environments import REQUIREMENTS
+from benchmarks.head_to_head.table import table
 from shiftproof.core import files
 
 OURS = {"auto": [], "auto-same-mix": ["--same-mix"], "auto-quick": ["--budget", "2"]}
@@ -43,29 +41,7 @@ def main() -> None:
     }
     for labels in ("0", str(LABELS)):
         own = {tool: [shift[labels] for shift in shifts] for tool, shifts in results.items()}
-        print("\n".join(_table(f"{labels} labels", [x.name for x in folders], own)), end="\n\n")
-
-
-def _table(title: str, names: list[str], results: dict[str, list[dict]]) -> Iterator[str]:
-    """The interval is a paired bootstrap over each shift's images."""
-    right = {
-        tool: [100 * np.array(list(shift["right"]), int) for shift in shifts]
-        for tool, shifts in results.items()
-    }
-    yield f"| {title} | {' | '.join(names)} | Mean | `auto` is ahead by | Minutes |"
-    yield "|---|" + "--:|" * (len(names) + 3)
-    for tool, own in right.items():
-        draws = np.random.default_rng(0)
-        leads = [ours - theirs for ours, theirs in zip(right["auto"], own, strict=True)]
-        resampled = np.mean([draws.choice(x, (4000, len(x))).mean(axis=1) for x in leads], axis=0)
-        low, high = np.quantile(resampled, [0.025, 0.975])
-        lead = f"{np.mean([x.mean() for x in leads]):+.1f} ({low:+.1f} to {high:+.1f})"
-        means, minutes = (
-            [x.mean() for x in own],
-            np.mean([x["seconds"] for x in results[tool]]) / 60,
-        )
-        cells = " | ".join(f"{mean:.1f}" for mean in means)
-        yield f"| {tool} | {cells} | **{np.mean(means):.1f}** | {lead} | {minutes:.1f} |"
+        print("\n".join(table(f"{labels} labels", [x.name for x in folders], own)), end="\n\n")
 
 
 if __name__ == "__main__":

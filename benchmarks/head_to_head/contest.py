@@ -57,6 +57,7 @@ class Contest:
         train, found = open_data(self.folder / "train")["train"], {}
         first = [self._given[index] for index in labelled]
         task = {"scored": list(map(str, self._scored)), "features": str(self.scratch / "all.npz")}
+        task["bfloat16"] = Hardware.choose("cpu").precision == "bfloat16"
         if name == "skada":
             field = [*first, *(file for file in self._given if file not in first)]
             parts = {"train": train.files, "field": field, "scored": self._scored}

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from benchmarks.environment import python_with
 
-_TORCH = ("torch==2.13.0", "torchvision==0.28.0")  # AutoGluon takes no later one.
+# AutoGluon takes no later one. Three signs rule out a +cpu build, which this torchvision fails on.
+_TORCH = ("torch===2.13.0", "torchvision==0.28.0")
 REQUIREMENTS = {
     "autogluon": (*_TORCH, "autogluon.multimodal==1.6.3"),
     "fastai": ("torch==2.14.1", "torchvision==0.29.1", "fastai==2.8.12", "timm==1.0.32"),

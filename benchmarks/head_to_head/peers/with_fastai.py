@@ -1,6 +1,7 @@
 """fastai's `fine_tune` of ConvNeXt. It has no default for the epochs."""
 
 import pandas as pd
+import torch
 from fastai.vision.all import ImageDataLoaders, Resize, aug_transforms, set_seed, vision_learner
 
 from benchmarks.head_to_head.peers import answer, held_out, task
@@ -17,6 +18,8 @@ if __name__ == "__main__":
         table, "/", valid_col="held", bs=BATCH, item_tfms=Resize(224), batch_tfms=aug_transforms()
     )
     learner = vision_learner(loaders, "convnext_tiny.fb_in22k")
-    learner.fine_tune(EPOCHS)
+    # Its own `to_bf16` needs a GPU. This halves its time on a CPU that has the instructions.
+    with torch.autocast("cpu", enabled=given["bfloat16"], cache_enabled=False):
+        learner.fine_tune(EPOCHS)
     scored = loaders.test_dl(pd.DataFrame({"name": given["scored"]}))
     answer(lambda: loaders.vocab[learner.get_preds(dl=scored)[0].argmax(dim=1).tolist()])

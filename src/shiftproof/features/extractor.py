@@ -18,7 +18,7 @@ from shiftproof.data import storage
 from shiftproof.data.pixels import Pixels
 from shiftproof.features.cache import FeatureCache, Features
 
-_CPU_BATCH = 8  # at 224 px; larger ones fall out of the processor's cache.
+_CPU_BATCH = 4  # at 224 px; larger ones fall out of the processor's cache.
 _ACCELERATOR_BATCH = 64
 
 

@@ -95,19 +95,23 @@ class EightBitLinear(nn.Module):
         self.register_buffer("bias", None if layer.bias is None else layer.bias.detach())
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if self.product is None and _suits_the_kernel(inputs):
+            return self._with_the_kernel(inputs)
         rotated = _rotated(inputs, self.rotation)
         if self.product == "integers":
             outputs = integer_product(rotated, self.weight, self.scale)
-        elif self.product is None and _suits_the_kernel(rotated):
-            return self._with_the_kernel(rotated)
         else:
             outputs = F.linear(rotated, self.weight.to(rotated.dtype) * self.scale[:, None])
         return outputs if self.bias is None else outputs + self.bias
 
-    def _with_the_kernel(self, rotated: Tensor) -> Tensor:
-        """Overwrites `rotated`: passes over memory take nearly as long as the product."""
+    def _with_the_kernel(self, inputs: Tensor) -> Tensor:
+        """Works in place where it can: passes over memory take nearly as long as the product."""
         if self._packed is None:
             self._packed = torch.ops.onednn.qlinear_prepack(self.weight, None)
+        # On AMD's processors, oneDNN rotates twice as fast as the usual product.
+        blocks, rotation = inputs.reshape(-1, _BLOCK), self.rotation.T.contiguous()
+        rotated = torch.ops.mkldnn._linear_pointwise(blocks, rotation, None, "none", [], "")
+        rotated = rotated.view(inputs.shape)
         largest = torch.maximum(rotated.amax(-1, keepdim=True), -rotated.amin(-1, keepdim=True))
         step = largest.clamp_min_(1e-30) / MOST
         # PyTorch vectorises this with a whole row, and the conversion by way of 16 bits.

@@ -42,6 +42,7 @@ _HEADLINE = replace(
     varied(SIDE, "cifar10-15k-forde", model="slim-cnn", limit=15_000),
     fewest_steps=1000,  # The stronger repulsion acts this early.
 )
+_LIGHT = varied(_HEADLINE, "cifar10-15k-forde-tiny", model="tiny-cnn")
 
 
 def _paper(data: str, schedule: str = "to-a-hundredth", **changes: object) -> StudyConfig:
@@ -151,14 +152,14 @@ CLAIMS = (
     Claim(
         name="forde-lengthscales",
         statement="Robustness rises with `mix`, and some `mix` wins on clean images too.",
-        small=_lengthscales(_HEADLINE, _THREE, THOUSAND, "65 min"),
+        small=_lengthscales(_LIGHT, _THREE, THOUSAND, "20 min"),
         paper=_lengthscales(_CIFAR100, _TEN, WHOLE, on_a_gpu("about two weeks")),
     ),
     Claim(
         name="forde-diversity",
         statement="Gradient diversity and epistemic uncertainty exceed an ensemble's at every "
         "severity. So does the weighted distance between gradients that the loss enlarges.",
-        small=_diversity(_HEADLINE, _THREE, THOUSAND, "65 min"),
+        small=_diversity(_LIGHT, _THREE, THOUSAND, "20 min"),
         paper=_diversity(_CIFAR100, _TEN, WHOLE, on_a_gpu("about five days")),
     ),
     Claim(

@@ -25,7 +25,7 @@ from shiftproof.models.shortcuts import EXACT
 from shiftproof.models.start import Start
 from shiftproof.training.hardware import Hardware
 
-_BATCH, _CPU = 8, torch.device("cpu")
+_BATCH, _CPU = 4, torch.device("cpu")
 _NO_SHIFT = Row("The backbones", "", "", "Needs pacs/train and pacs/field in --data-root")
 
 

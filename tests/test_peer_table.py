@@ -11,7 +11,7 @@ def test_each_shift_counts_the_same_and_the_lead_is_paired():
 
     results = {
         "auto": shifts("11", "1100" * 25, seconds=90),
-        "peer": shifts("00", "1100" * 25, seconds=math.nan),
+        "peer": shifts("00", "1100" * 25, seconds=None),
     }
     *_, ours, theirs = table("0 labels", ["a", "b"], results)
     assert ours == "| auto | 100.0 | 50.0 | **75.0** | – | 1.5 |"

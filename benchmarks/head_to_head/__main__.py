@@ -1,8 +1,9 @@
-"""Run `auto` and its peers on real shifts, and print the table. Run it again to go on."""
+"""Run `auto` and its peers on real shifts, and print the tables. Run it again to go on."""
 
 import argparse
 import json
 import tempfile
+from itertools import product
 from pathlib import Path
 
 from benchmarks.head_to_head.contest import LABELS, Contest
@@ -10,8 +11,8 @@ from benchmarks.head_to_head.environments import REQUIREMENTS
 from benchmarks.head_to_head.table import table
 from shiftproof.core import files
 
-OURS = {"auto": [], "auto-same-mix": ["--same-mix"], "auto-quick": ["--budget", "2"]}
-TOOLS = (*OURS, *REQUIREMENTS)
+OURS = {"auto": [], "auto-same-mix": ["--same-mix"]}
+TOOLS, COUNTS = (*OURS, *REQUIREMENTS), (0, LABELS)
 
 
 def main() -> None:
@@ -20,28 +21,32 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("studies/peers"), help="for the results")
     parser.add_argument("--peers", type=Path, default=Path(".venv-peers"), help="made if absent")
     parser.add_argument("--only", nargs="+", choices=TOOLS, default=TOOLS, metavar="TOOL")
+    parser.add_argument("--labels", nargs="+", type=int, choices=COUNTS, default=COUNTS)
     arguments = parser.parse_args()
-    folders = sorted(field.parent for field in arguments.root.glob("*/field"))
-    paths = {tool: [arguments.out / tool / f"{x.name}.json" for x in folders] for tool in TOOLS}
-    for tool in dict.fromkeys(["auto", *arguments.only]):  # It chooses the images to label.
-        for folder, path, first in zip(folders, paths[tool], paths["auto"], strict=True):
-            if not path.exists():
-                with tempfile.TemporaryDirectory() as scratch:
-                    contest = Contest(folder, Path(scratch))
-                    if tool in OURS:
-                        found = contest.auto(OURS[tool], timed=tool != "auto-same-mix")
-                    else:
-                        labelled = json.loads(first.read_text())["labelled"]
-                        found = contest.peer(tool, arguments.peers, labelled)
-                files.write_bytes(path, json.dumps(found).encode())
-    results = {
-        tool: [json.loads(path.read_text()) for path in own]
-        for tool, own in paths.items()
-        if all(path.exists() for path in own)
-    }
-    for labels in ("0", str(LABELS)):
-        own = {tool: [shift[labels] for shift in shifts] for tool, shifts in results.items()}
-        print("\n".join(table(f"{labels} labels", [x.name for x in folders], own)), end="\n\n")
+    names = sorted(field.parent.name for field in arguments.root.glob("*/field"))
+    path = arguments.out / "results.json"
+    results = json.loads(path.read_text()) if path.exists() else {}
+    tools = dict.fromkeys(["auto", *arguments.only])  # `auto` chooses the images to label.
+    for tool, labels, name in product(tools, arguments.labels, names):
+        if _key(tool, labels, name) in results:
+            continue
+        with tempfile.TemporaryDirectory() as scratch:
+            contest = Contest(arguments.root / name, Path(scratch))
+            if tool in OURS:
+                found = contest.auto(OURS[tool], timed=tool == "auto")
+            else:
+                labelled = results[_key("auto", LABELS, name)]["labelled"][:labels]
+                found = {labels: contest.peer(tool, arguments.peers, labelled)}
+        results |= {_key(tool, count, name): own for count, own in found.items()}
+        files.write_bytes(path, json.dumps(results).encode())
+    for labels in arguments.labels:
+        every = {tool: [results.get(_key(tool, labels, x)) for x in names] for tool in TOOLS}
+        whole = {tool: own for tool, own in every.items() if all(own)}
+        print("\n".join(table(f"{labels} labels", names, whole)), end="\n\n")
+
+
+def _key(tool: str, labels: int, shift: str) -> str:
+    return f"{tool}/{labels}/{shift}"
 
 
 if __name__ == "__main__":

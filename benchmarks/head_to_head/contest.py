@@ -1,7 +1,6 @@
 """One shift, with the same images and labels for every tool."""
 
 import csv
-import math
 import os
 import shutil
 import subprocess
@@ -36,40 +35,43 @@ class Contest:
     folder: Path
     scratch: Path
 
-    def auto(self, options: Sequence[str], *, timed: bool) -> dict:
+    def auto(self, options: Sequence[str], *, timed: bool) -> dict[int, dict]:
         """The command itself. If `timed`, its cache is cold. The second run adds to the first."""
         out, found = self.scratch / "out", {}
         command = [sys.executable, "-m", "shiftproof", "auto", self.folder / "train", *options]
         command += ["--field", self._flat, "--out", out]
         cold = os.environ | {"SHIFTPROOF_CACHE": str(self.scratch / "cache")} if timed else None
-        seconds = 0.0 if timed else math.nan
+        seconds = 0.0
         for labels in (0, LABELS):
             more = ["--labels", self._answers(out)] if labels else []
             started = time.perf_counter()
             subprocess.run([*command, *more], check=True, env=cold, stdout=sys.stderr)
             seconds += time.perf_counter() - started
             answers = shiftproof.predict(out / "model", self._scored, cache=True)
-            found[labels] = self._outcome([each.label for each in answers], seconds)
-        return found | {"labelled": [int(x.stem) for x in self._listed(out)]}
+            found[labels] = self._outcome([x.label for x in answers], seconds if timed else None)
+        found[LABELS]["labelled"] = [int(x.stem) for x in self._listed(out)]
+        return found
 
     def peer(self, name: str, places: Path, labelled: Sequence[int]) -> dict:
-        """`labelled` are the given images that `auto` asked about."""
-        train, found = open_data(self.folder / "train")["train"], {}
+        """`labelled` are the given images whose labels it gets."""
+        train = open_data(self.folder / "train")["train"]
         first = [self._given[index] for index in labelled]
-        task = {"scored": list(map(str, self._scored)), "features": str(self.scratch / "all.npz")}
-        task["bfloat16"] = Hardware.choose("cpu").precision == "bfloat16"
+        files = [file.absolute() for file in (*train.files, *first)]
+        task = {
+            "paths": list(map(str, files)),
+            "labels": [file.parent.name for file in files],
+            "from_the_field": len(first),
+            "scored": list(map(str, self._scored)),
+            "features": str(self.scratch / "all.npz"),
+            "bfloat16": Hardware.choose("cpu").precision == "bfloat16",
+        }
         if name == "skada":
             field = [*first, *(file for file in self._given if file not in first)]
             parts = {"train": train.files, "field": field, "scored": self._scored}
             np.savez(task["features"], **self._features(parts))
-        for labels in (0, LABELS):
-            files = [file.absolute() for file in (*train.files, *first[:labels])]
-            task |= {"paths": list(map(str, files)), "labels": [x.parent.name for x in files]}
-            asked = environments.ask(name, places, task | {"from_the_field": labels}, self.scratch)
-            found[labels] = self._outcome(*asked)
-        return found
+        return self._outcome(*environments.ask(name, places, task, self.scratch))
 
-    def _outcome(self, guesses: Sequence[str], seconds: float) -> dict:
+    def _outcome(self, guesses: Sequence[str], seconds: float | None) -> dict:
         right = (x == file.parent.name for x, file in zip(guesses, self._scored, strict=True))
         return {"seconds": seconds, "right": "".join(str(int(own)) for own in right)}
 

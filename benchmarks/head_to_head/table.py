@@ -18,7 +18,7 @@ def table(title: str, names: Sequence[str], results: Mapping[str, Sequence[dict]
     for tool, own in right.items():
         means = [shift.mean() for shift in own]
         lead = _lead([ours - theirs for ours, theirs in zip(right["auto"], own, strict=True)])
-        minutes = np.mean([shift["seconds"] for shift in results[tool]]) / 60
+        minutes = np.array([shift["seconds"] for shift in results[tool]], float).mean() / 60
         cells = [
             *(f"{mean:.1f}" for mean in means),
             f"**{np.mean(means):.1f}**",

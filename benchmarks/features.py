@@ -19,13 +19,14 @@ from shiftproof.core.progress import Progress
 from shiftproof.data.decoding import decode
 from shiftproof.data.geometry import Geometry
 from shiftproof.features.backbones import Frozen
+from shiftproof.features.extractor import CPU_BATCH
 from shiftproof.field.backbones import Backbones
 from shiftproof.field.planning import BEST, CONVNEXT, DINO, SIGLIP
 from shiftproof.models.shortcuts import EXACT
 from shiftproof.models.start import Start
 from shiftproof.training.hardware import Hardware
 
-_BATCH, _CPU = 4, torch.device("cpu")
+_CPU = torch.device("cpu")
 _NO_SHIFT = Row("The backbones", "", "", "Needs pacs/train and pacs/field in --data-root")
 
 
@@ -33,7 +34,7 @@ _NO_SHIFT = Row("The backbones", "", "", "Needs pacs/train and pacs/field in --d
 def speed(options: Options) -> Iterator[Row]:
     """Ours start from the bytes at 256 px, and theirs from floats at 224 px."""
     loaded = Backbones((3, 256, 256), Hardware.choose("cpu"), Path, Progress(False))
-    pixels, floats = torch.randint(256, (_BATCH, 3, 256, 256), dtype=torch.uint8), _floats()
+    pixels, floats = torch.randint(256, (CPU_BATCH, 3, 256, 256), dtype=torch.uint8), _floats()
     ours = [partial(x.extractor.forward, pixels) for x in loaded.load([x.name for x in BEST])]
     theirs = [partial(network, floats) for network in _as_published()]
     target = "≥ 4× as fast" if Hardware.choose("cpu").precision == "bfloat16" else "≥ 2× as fast"
@@ -72,7 +73,7 @@ def alternatives(options: Options) -> Iterator[Row]:
         settings = {"INFERENCE_NUM_THREADS": torch.get_num_threads()}
         compiled = openvino.Core().compile_model(file, "CPU", settings)
         yield row("In OpenVINO", partial(compiled, floats.numpy()))
-    if files := _photos(options)[:_BATCH]:
+    if files := _photos(options)[:CPU_BATCH]:
         yield row("Decoding the photos alone", lambda: [canvas.fit(decode(x)) for x in files])
 
 
@@ -84,7 +85,7 @@ def small_file(options: Options) -> Iterator[Row]:
     for file in files:
         (folder := options.scratch / "train" / file.parent.name).mkdir(parents=True, exist_ok=True)
         shutil.copy(file, folder)
-    runs, images = [], torch.rand(_BATCH, 3, 256, 256)
+    runs, images = [], torch.rand(CPU_BATCH, 3, 256, 256)
     for name, limit in (("full", None), ("small", 30)):
         out, quick = options.scratch / name, {"device": "cpu", "fine_tune": False}
         shiftproof.auto(folder.parent, out=out, max_megabytes=limit, progress=False, **quick)
@@ -113,7 +114,7 @@ def _in_the_runtime(file: Path, images: Tensor) -> Callable[[], object]:
 
 
 def _floats() -> Tensor:
-    return torch.rand(_BATCH, 3, 224, 224, generator=torch.Generator().manual_seed(0))
+    return torch.rand(CPU_BATCH, 3, 224, 224, generator=torch.Generator().manual_seed(0))
 
 
 def _photos(options: Options) -> list[Path]:

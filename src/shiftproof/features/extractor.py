@@ -18,7 +18,7 @@ from shiftproof.data import storage
 from shiftproof.data.pixels import Pixels
 from shiftproof.features.cache import FeatureCache, Features
 
-_CPU_BATCH = 4  # at 224 px; larger ones fall out of the processor's cache.
+CPU_BATCH = 4  # at 224 px; larger ones fall out of the processor's cache.
 _ACCELERATOR_BATCH = 64
 
 
@@ -51,7 +51,7 @@ class Extractor:
 
     @property
     def batch_size(self) -> int:
-        at_224 = _CPU_BATCH if self.device.type == "cpu" else _ACCELERATOR_BATCH
+        at_224 = CPU_BATCH if self.device.type == "cpu" else _ACCELERATOR_BATCH
         return min(max(at_224 * 224**2 // self.pixels, 1), 256)
 
     def unread(self, images: Pixels) -> int:

@@ -1,6 +1,8 @@
 """8-bit layers and token merging, against the exact networks."""
 
 import copy
+import pickle
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -8,7 +10,7 @@ import torch.nn.functional as F
 import transformers
 from torch import nn
 
-from shiftproof.models.shortcuts import Shortcuts
+from shiftproof.models.shortcuts import Shortcuts, eight_bit
 from shiftproof.models.shortcuts.eight_bit import (
     EightBitLinear,
     count_weights,
@@ -71,6 +73,23 @@ def test_it_has_a_gradient_and_gives_its_weights_back():
     assert count_weights(small) == 193 * 256 + 257 * 3
     exact.load_state_dict(dequantised(copy.deepcopy(small)).state_dict())
     torch.testing.assert_close(exact(inputs), small(inputs))
+
+
+@pytest.mark.skipif(not has_integer_kernel(), reason="It is for x86 processors.")
+@torch.no_grad()
+def test_query_key_and_value_round_their_input_once_and_give_what_each_would_alone(monkeypatch):
+    exact = nn.ModuleDict({name: nn.Linear(192, 192) for name in ("query", "key", "value", "out")})
+    alone = [EightBitLinear(layer) for layer in exact.values()]
+    together, tokens = Shortcuts(eight_bit=True).take(exact), torch.empty(2, 5, 192)
+    monkeypatch.setattr(eight_bit, "_rounded", counted := Mock(wraps=eight_bit._rounded))
+    for _ in range(2):
+        tokens.normal_()  # The same tensor, with new values
+        expected = [layer(tokens) for layer in alone]
+        counted.reset_mock()
+        assert all(map(torch.equal, [layer(tokens) for layer in together.values()], expected))
+        assert counted.call_count == 2
+    assert torch.equal(together["key"](-tokens), alone[1](-tokens))
+    assert torch.equal(pickle.loads(pickle.dumps(together))["key"](tokens), expected[1])
 
 
 def transformer(kind):

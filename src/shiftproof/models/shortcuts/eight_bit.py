@@ -6,6 +6,7 @@ each token gets a step of its own. No calibration images are needed.
 """
 
 import platform
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, reduce
@@ -18,17 +19,20 @@ from torch import Tensor, nn
 ZERO = 128  # The byte that stands for an input of 0.
 MOST = 127
 _BLOCK, _SIGNS = 32, 0x9E3779B9  # Saved models rest on these.
+_SAME_INPUT = {"q_proj", "k_proj", "v_proj", "query", "key", "value"}  # of one attention
 _NARROWEST = 192  # A narrower layer takes longer to round its inputs than to multiply them.
 
 Product = Literal["integers", "floats"]
 
 
 def quantise(network: nn.Module) -> None:
+    shared = _SharedRounding()
     for name, layer in list(network.named_modules()):
         # Not its subclasses, whose parents may read their weights.
         if type(layer) is nn.Linear:
             if min(layer.weight.shape) >= _NARROWEST and not layer.in_features % _BLOCK:
-                network.set_submodule(name, EightBitLinear(layer))
+                shares = name.rpartition(".")[2] in _SAME_INPUT
+                network.set_submodule(name, EightBitLinear(layer, shared if shares else None))
         elif type(layer).__name__ == "GELUTanh":  # The exact one is four times as fast on a CPU.
             network.set_submodule(name, nn.GELU())
 
@@ -70,6 +74,22 @@ def count_weights(network: nn.Module) -> int:
     return sum(tensor.numel() for tensor in (*network.parameters(), *stored))
 
 
+class _SharedRounding:
+    """Attention's query, key and value read the same tokens, so only the first rounds them."""
+
+    _last: tuple[nn.Module, weakref.ref[Tensor], tuple[Tensor, Tensor]] | None = None
+
+    def rounded(self, layer: "EightBitLinear", inputs: Tensor) -> tuple[Tensor, Tensor]:
+        last = self._last
+        # The first layer always starts afresh, since a caller may have refilled the tensor.
+        if last is None or last[0] is layer or last[1]() is not inputs:
+            last = self._last = layer, weakref.ref(inputs), _rounded(inputs, layer.rotation)
+        return last[2]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
 class EightBitLinear(nn.Module):
     """Where integers are no faster, or a gradient is wanted, it multiplies floats."""
 
@@ -79,8 +99,9 @@ class EightBitLinear(nn.Module):
     rotation: Tensor
 
     @torch.no_grad()
-    def __init__(self, layer: nn.Linear) -> None:
+    def __init__(self, layer: nn.Linear, shared: _SharedRounding | None = None) -> None:
         super().__init__()
+        self._shared = shared
         self.product: Product | None = None
         self._packed: Tensor | None = None
         self.register_buffer("rotation", _rotation().to(layer.weight), persistent=False)
@@ -105,23 +126,16 @@ class EightBitLinear(nn.Module):
         return outputs if self.bias is None else outputs + self.bias
 
     def _with_the_kernel(self, inputs: Tensor) -> Tensor:
-        """Works in place where it can: passes over memory take nearly as long as the product."""
         if self._packed is None:
             self._packed = torch.ops.onednn.qlinear_prepack(self.weight, None)
-        # On AMD's processors, oneDNN rotates twice as fast as the usual product.
-        blocks, rotation = inputs.reshape(-1, _BLOCK), self.rotation.T.contiguous()
-        rotated = torch.ops.mkldnn._linear_pointwise(blocks, rotation, None, "none", [], "")
-        rotated = rotated.view(inputs.shape)
-        largest = torch.maximum(rotated.amax(-1, keepdim=True), -rotated.amin(-1, keepdim=True))
-        step = largest.clamp_min_(1e-30) / MOST
-        # PyTorch vectorises this with a whole row, and the conversion by way of 16 bits.
-        torch.addcmul(torch.full(rotated.shape[-1:], ZERO + 0.5), rotated, 1 / step, out=rotated)
+        shared = self._shared
+        rounded, step = shared.rounded(self, inputs) if shared else _rounded(inputs, self.rotation)
         zeros = torch.zeros(len(self.scale), dtype=torch.int64)
         outputs = torch.ops.onednn.qlinear_pointwise(
-            *(rotated.short().byte().flatten(0, -2), 1.0, ZERO),
+            *(rounded.flatten(0, -2), 1.0, ZERO),
             *(self._packed, self.scale, zeros, None),
             *(1.0, 0, torch.float32, "none", [], ""),
-        ).view(*rotated.shape[:-1], -1)
+        ).view(*inputs.shape[:-1], -1)
         if self.bias is None:
             return outputs.mul_(step)
         return torch.addcmul(self.bias, outputs, step, out=outputs)
@@ -160,6 +174,22 @@ def multiplies_integers(device: torch.device) -> bool:
 def _suits_the_kernel(inputs: Tensor) -> bool:
     is_plain = not (inputs.requires_grad or torch.compiler.is_compiling())
     return is_plain and inputs.dtype == torch.float32 and multiplies_integers(inputs.device)
+
+
+def _rounded(inputs: Tensor, rotation: Tensor) -> tuple[Tensor, Tensor]:
+    """The rotated inputs as bytes, and each token's step.
+
+    It works in place where it can: passes over memory take nearly as long as the product.
+    """
+    # On AMD's processors, oneDNN rotates twice as fast as the usual product.
+    blocks, rotation = inputs.reshape(-1, _BLOCK), rotation.T.contiguous()
+    rotated = torch.ops.mkldnn._linear_pointwise(blocks, rotation, None, "none", [], "")
+    rotated = rotated.view(inputs.shape)
+    largest = torch.maximum(rotated.amax(-1, keepdim=True), -rotated.amin(-1, keepdim=True))
+    step = largest.clamp_min_(1e-30) / MOST
+    # PyTorch vectorises this with a whole row, and the conversion by way of 16 bits.
+    torch.addcmul(torch.full(rotated.shape[-1:], ZERO + 0.5), rotated, 1 / step, out=rotated)
+    return rotated.short().byte(), step
 
 
 def _rotated(values: Tensor, rotation: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ def merge_tokens(network: nn.Module, blocks: int) -> None:
         vars(block)["forward"] = _unchanged
     for module in network.modules():
         if isinstance(module, nn.MultiheadAttention):
-            module.register_forward_pre_hook(_tokens_first)
+            vars(module)["forward"] = partial(_pooled, module)
 
 
 def _through(blocks: Sequence[nn.Module], tokens: Tensor, *_: Any, **__: Any) -> Tensor:
@@ -48,8 +48,18 @@ def _unchanged(tokens: Tensor, *_: Any, **__: Any) -> Tensor:
     return tokens
 
 
-def _tokens_first(_: nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    """In any other layout, SigLIP's frozen pooling multiplies one token at a time."""
-    query, tokens, _same = arguments
-    tokens = tokens.transpose(0, 1).contiguous().transpose(0, 1)
-    return query, tokens, tokens
+def _pooled(
+    attention: nn.MultiheadAttention, query: Tensor, tokens: Tensor, _same: Tensor
+) -> tuple[Tensor, None]:
+    """SigLIP's pooling has one query, so the weights are applied to that and not to each token.
+
+    The keys' bias would add the same to every score, which the softmax ignores.
+    """
+    heads = attention.num_heads, attention.head_dim
+    to_query, to_key, to_value = attention.in_proj_weight.chunk(3)
+    query_bias, _, value_bias = attention.in_proj_bias.chunk(3)
+    asked = F.linear(query[:, 0], to_query, query_bias).unflatten(1, heads) / heads[1] ** 0.5
+    sought = (asked.transpose(0, 1) @ to_key.unflatten(0, heads)).transpose(0, 1)
+    means = (sought @ tokens.mT).softmax(dim=2) @ tokens
+    values = (means.transpose(0, 1) @ to_value.unflatten(0, heads).mT).transpose(0, 1)
+    return attention.out_proj(values.flatten(1) + value_bias)[:, None], None

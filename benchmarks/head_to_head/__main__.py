@@ -12,7 +12,7 @@ from benchmarks.head_to_head.table import table
 from shiftproof.core import files
 
 OURS = {"auto": [], "auto-same-mix": ["--same-mix"]}
-TOOLS, COUNTS = (*OURS, *REQUIREMENTS), (0, LABELS)
+TOOLS, COUNTS = (*OURS, *REQUIREMENTS, "skada-linear"), (0, LABELS)
 
 
 def main() -> None:
@@ -38,7 +38,7 @@ def main() -> None:
                 labelled = results[_key("auto", LABELS, name)]["labelled"][:labels]
                 found = {labels: contest.peer(tool, arguments.peers, labelled)}
         results |= {_key(tool, count, name): own for count, own in found.items()}
-        files.write_bytes(path, json.dumps(results).encode())
+        files.write_bytes(path, json.dumps(results).replace("}, ", "},\n ").encode())
     for labels in arguments.labels:
         every = {tool: [results.get(_key(tool, labels, x)) for x in names] for tool in TOOLS}
         whole = {tool: own for tool, own in every.items() if all(own)}

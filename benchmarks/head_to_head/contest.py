@@ -52,24 +52,28 @@ class Contest:
         found[LABELS]["labelled"] = [int(x.stem) for x in self._listed(out)]
         return found
 
-    def peer(self, name: str, places: Path, labelled: Sequence[int]) -> dict:
+    def peer(self, tool: str, places: Path, labelled: Sequence[int]) -> dict:
         """`labelled` are the given images whose labels it gets."""
+        name, _, variant = tool.partition("-")
         train = open_data(self.folder / "train")["train"]
         first = [self._given[index] for index in labelled]
         files = [file.absolute() for file in (*train.files, *first)]
         task = {
             "paths": list(map(str, files)),
             "labels": [file.parent.name for file in files],
+            "variant": variant,
             "from_the_field": len(first),
             "scored": list(map(str, self._scored)),
             "features": str(self.scratch / "all.npz"),
             "bfloat16": Hardware.choose("cpu").precision == "bfloat16",
         }
-        if name == "skada":
+        if on_features := name == "skada":
             field = [*first, *(file for file in self._given if file not in first)]
             parts = {"train": train.files, "field": field, "scored": self._scored}
             np.savez(task["features"], **self._features(parts))
-        return self._outcome(*environments.ask(name, places, task, self.scratch))
+        guesses, seconds = environments.ask(name, places, task, self.scratch)
+        # Its time would leave out the features, which are nearly all of the work.
+        return self._outcome(guesses, None if on_features else seconds)
 
     def _outcome(self, guesses: Sequence[str], seconds: float | None) -> dict:
         right = (x == file.parent.name for x, file in zip(guesses, self._scored, strict=True))

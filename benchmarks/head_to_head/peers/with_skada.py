@@ -1,7 +1,8 @@
-"""SKADA's CORAL on our features, with its default classifier."""
+"""SKADA's CORAL on our features, with its default classifier or with a linear one."""
 
 import numpy as np
 from skada import CORAL
+from sklearn.linear_model import LogisticRegression
 
 from benchmarks.head_to_head.peers import answer, task
 
@@ -10,8 +11,9 @@ if __name__ == "__main__":
     features = np.load(given["features"])
     train, field = features["train"], features["field"]
     domains = np.repeat([1, -1], [len(train), len(field)])
+    pipeline = CORAL(LogisticRegression() if given["variant"] == "linear" else None)
     # Its pipeline takes no labels from the target, so its two steps are called in turn.
-    adapter, classifier = (step.base_estimator for _, step in CORAL().steps)
+    adapter, classifier = (step.base_estimator for _, step in pipeline.steps)
     adapted = adapter.fit_transform(np.concatenate([train, field]), sample_domain=domains)
     classifier.fit(adapted[: len(given["labels"])], given["labels"])
     answer(lambda: classifier.predict(adapter.transform(features["scored"])))

@@ -108,7 +108,7 @@ def _in_the_runtime(file: Path, images: Tensor) -> Callable[[], object]:
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = torch.get_num_threads()
     # A session that spins after its turn would slow the other side.
-    settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    settings.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(file, settings)
     return partial(session.run, None, {"images": images.numpy()})
 

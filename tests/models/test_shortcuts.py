@@ -116,3 +116,12 @@ def test_merging_equal_tokens_changes_nothing_and_halves_the_work(kind):
     torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-4)
     assert [count - (kind == "dinov2") for count in tokens] == [16, 8, 8]
     assert merged.state_dict().keys() == exact.state_dict().keys()
+
+
+@pytest.mark.parametrize("kind", ["dinov2", "siglip_vision_model"])
+def test_only_the_merged_blocks_are_exported_with_a_mask(kind):
+    network, images = Shortcuts(merged_blocks=2).take(transformer(kind)), torch.rand(2, 3, 16, 16)
+    program = torch.export.export(network, (images,), {"return_dict": False}, strict=False)
+    attention = torch.ops.aten.scaled_dot_product_attention.default
+    calls = program.graph.find_nodes(op="call_function", target=attention)
+    assert [any(call.args[3:4]) for call in calls] == [False, True, True]

@@ -16,6 +16,8 @@ def merge_tokens(network: nn.Module, blocks: int) -> None:
     every = [module for module in network.modules() if type(module).__name__ in _CLASS_TOKENS]
     if not 0 < blocks <= len(every):
         raise ValueError(f"it has no {blocks} blocks in which to merge tokens")
+    for block in every[:-blocks]:
+        vars(block)["forward"] = partial(_unmasked, block)
     first, *others = every[-blocks:]
     vars(first)["forward"] = partial(_through, [first, *others])
     for block in others:
@@ -23,6 +25,11 @@ def merge_tokens(network: nn.Module, blocks: int) -> None:
     for module in network.modules():
         if isinstance(module, nn.MultiheadAttention):
             vars(module)["forward"] = partial(_pooled, module)
+
+
+def _unmasked(block: nn.Module, tokens: Tensor, *_: Any, **__: Any) -> Tensor:
+    """While exporting, transformers adds a mask that hides nothing, and slows the file."""
+    return type(block).forward(block, tokens, None)
 
 
 def _through(blocks: Sequence[nn.Module], tokens: Tensor, *_: Any, **__: Any) -> Tensor:

@@ -54,6 +54,16 @@ def test_the_kernel_does_not_overflow_on_the_largest_inputs():
     torch.testing.assert_close(small(largest), expected.expand(3, -1), rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.skipif(not has_integer_kernel(), reason="It is for x86 processors.")
+@pytest.mark.parametrize("intel", [True, False])
+def test_the_kernel_rotates_in_float32_on_either_makers_processor(intel, monkeypatch):
+    monkeypatch.setattr(eight_bit, "_is_intel", lambda: intel)
+    blocks, rotation = torch.randn(50, 32), eight_bit._rotation()
+    with torch.autocast("cpu"):
+        found = eight_bit._quickly_rotated(blocks, rotation)
+    torch.testing.assert_close(found, (blocks.double() @ rotation.double()).float())
+
+
 @torch.no_grad()
 def test_an_output_does_not_depend_on_its_batch_and_follows_new_weights():
     small, other, inputs = *(EightBitLinear(nn.Linear(192, 192)) for _ in "ab"), torch.randn(9, 192)

@@ -181,15 +181,24 @@ def _rounded(inputs: Tensor, rotation: Tensor) -> tuple[Tensor, Tensor]:
 
     It works in place where it can: passes over memory take nearly as long as the product.
     """
-    # On AMD's processors, oneDNN rotates twice as fast as the usual product.
-    blocks, rotation = inputs.reshape(-1, _BLOCK), rotation.T.contiguous()
-    rotated = torch.ops.mkldnn._linear_pointwise(blocks, rotation, None, "none", [], "")
-    rotated = rotated.view(inputs.shape)
+    rotated = _quickly_rotated(inputs.reshape(-1, _BLOCK), rotation).view(inputs.shape)
     largest = torch.maximum(rotated.amax(-1, keepdim=True), -rotated.amin(-1, keepdim=True))
     step = largest.clamp_min_(1e-30) / MOST
     # PyTorch vectorises this with a whole row, and the conversion by way of 16 bits.
     torch.addcmul(torch.full(rotated.shape[-1:], ZERO + 0.5), rotated, 1 / step, out=rotated)
     return rotated.short().byte(), step
+
+
+def _quickly_rotated(blocks: Tensor, rotation: Tensor) -> Tensor:
+    """The usual product is nearly twice as fast as oneDNN's on Intel, and half as fast on AMD."""
+    if _is_intel():
+        return torch.mm(blocks, rotation, out=torch.empty_like(blocks))  # `out` stops autocast.
+    return torch.ops.mkldnn._linear_pointwise(blocks, rotation.T.contiguous(), None, "none", [], "")
+
+
+@cache
+def _is_intel() -> bool:
+    return "Intel" in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
 
 
 def _rotated(values: Tensor, rotation: Tensor) -> Tensor:

@@ -126,6 +126,17 @@ def test_the_time_left_covers_all_tasks_and_follows_the_real_pace(monkeypatch):
         assert progress.time_left() == "about 40 min left"
 
 
+def test_a_slow_first_step_does_not_turn_minutes_into_hours(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("shiftproof.core.progress.time.monotonic", lambda: now[0])
+    progress = Progress(visible=False)
+    progress.expect(601)
+    with progress.task("first", 100, seconds=100) as advance:
+        now[0] = 31  # Half a minute late, against a tenth of ten minutes: half as long again.
+        advance(1)
+        assert progress.time_left() == "about 15 min left"
+
+
 def test_steps_from_a_checkpoint_do_not_count_for_the_pace(monkeypatch):
     now = [0.0]
     monkeypatch.setattr("shiftproof.core.progress.time.monotonic", lambda: now[0])

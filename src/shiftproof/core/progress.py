@@ -78,6 +78,8 @@ class Progress:
     def time_left(self) -> str:
         if not self._expected:
             return ""
-        # The estimates are corrected by the pace so far; the constant steadies the first seconds.
-        pace = (time.monotonic() - self._started + 5) / (self._done - self._resumed + 5)
+        # The estimates are corrected by the pace so far, but gently until a tenth is done.
+        timed = self._done - self._resumed
+        late = time.monotonic() - self._started - timed
+        pace = 1 + late / max(timed, self._expected / 10, 5)
         return f"about {duration(max(self._expected - self._done, 0) * pace)} left"

@@ -198,7 +198,8 @@ def _quickly_rotated(blocks: Tensor, rotation: Tensor) -> Tensor:
 
 @cache
 def _is_intel() -> bool:
-    return "Intel" in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+    can_tell = hasattr(torch.cpu, "get_capabilities")  # Older versions of PyTorch cannot.
+    return can_tell and "Intel" in torch.cpu.get_capabilities().get("cpu_name", "")
 
 
 def _rotated(values: Tensor, rotation: Tensor) -> Tensor:

@@ -115,9 +115,14 @@ def test_grey_images_are_mirrored_only_on_request():
     assert recipe(network, colour=False, flip=True).flip
 
 
-def test_the_time_left_covers_all_tasks_and_follows_the_real_pace(monkeypatch):
-    now = [0.0]
-    monkeypatch.setattr("shiftproof.core.progress.time.monotonic", lambda: now[0])
+@pytest.fixture
+def now(monkeypatch):
+    seconds = [0.0]
+    monkeypatch.setattr("shiftproof.core.progress.time.monotonic", lambda: seconds[0])
+    return seconds
+
+
+def test_the_time_left_covers_all_tasks_and_follows_the_real_pace(now):
     progress = Progress(visible=False)
     progress.expect(1800)
     with progress.task("first", 10, seconds=1200) as advance:
@@ -126,9 +131,7 @@ def test_the_time_left_covers_all_tasks_and_follows_the_real_pace(monkeypatch):
         assert progress.time_left() == "about 40 min left"
 
 
-def test_a_slow_first_step_does_not_turn_minutes_into_hours(monkeypatch):
-    now = [0.0]
-    monkeypatch.setattr("shiftproof.core.progress.time.monotonic", lambda: now[0])
+def test_a_slow_first_step_does_not_turn_minutes_into_hours(now):
     progress = Progress(visible=False)
     progress.expect(601)
     with progress.task("first", 100, seconds=100) as advance:
@@ -137,9 +140,7 @@ def test_a_slow_first_step_does_not_turn_minutes_into_hours(monkeypatch):
         assert progress.time_left() == "about 15 min left"
 
 
-def test_steps_from_a_checkpoint_do_not_count_for_the_pace(monkeypatch):
-    now = [0.0]
-    monkeypatch.setattr("shiftproof.core.progress.time.monotonic", lambda: now[0])
+def test_steps_from_a_checkpoint_do_not_count_for_the_pace(now):
     progress = Progress(visible=False)
     progress.expect(1200)
     with progress.task("resumed", 10, seconds=1200) as advance:

@@ -93,7 +93,7 @@ def promises(thresholds: Mapping[str, Any]) -> str:
     """What a model's thresholds promise, as sentences."""
     promised = thresholds["promises"]
     if not promised:
-        return "This model was not calibrated, so it has no guarantee. See `shiftproof calibrate`."
+        return "This model was not calibrated, so it has no guarantee. See shiftproof calibrate."
     each = dict.fromkeys(promised, "") | dict.fromkeys(
         thresholds.get("by_class", ()), " in each class"
     )

@@ -38,7 +38,9 @@ def accuracy_sentence(field: Record) -> str:
 def abstention_sentence(results: Record) -> str:
     field, promises = results["field"], results["recommendation"]["thresholds"]["promises"]
     if not promises:
-        return "It never abstains, because it has no thresholds. `shiftproof calibrate` sets them."
+        return (
+            "It never abstains, because it has no thresholds. Set them with shiftproof calibrate."
+        )
     if not field["images"]:
         return (
             f"It answers about {share(promises['coverage'])} of images like the training images. "
@@ -86,7 +88,7 @@ def next_step(results: Record) -> tuple[str, str]:
     model = results["recommendation"]["model"]
     place = shlex.quote(f"{results['setup']['out']}/{model}" if improves else model)
     return (
-        "Use the model, and check it now and then on new images with `evaluate --field`.",
+        "Use the model, and check it now and then on new images with evaluate --field.",
         f"shiftproof predict {place} IMAGES",
     )
 

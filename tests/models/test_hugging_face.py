@@ -233,3 +233,17 @@ def test_a_model_that_reads_no_images_is_refused(tmp_path):
     transformers.BertConfig().save_pretrained(tmp_path)
     with pytest.raises(InputError, match="is a bert model"):
         Start.of(f"hf:{tmp_path}", None)
+
+
+@torch.no_grad()
+def test_siglip_in_bfloat16_does_not_copy_its_pooling_weights_for_each_token(root):
+    geometry = Geometry(3, 8, 8)
+    start = Start.of(f"hf:{root / 'siglip'}", pretrained=True)
+    network = as_backbone(start.network(geometry, 2, 0), geometry)[0].eval()
+    width = (exact := network(pictures())).shape[1]
+    with torch.profiler.profile(record_shapes=True) as seen, torch.autocast("cpu", torch.bfloat16):
+        rounded = network(pictures())
+    shapes = [shape for event in seen.events() for shape in event.input_shapes]
+    weights = [shape for shape in shapes if shape[-2:] == [width, 2 * width]]
+    assert {len(shape) for shape in weights} == {2}
+    assert F.cosine_similarity(rounded.float(), exact).min() > 0.99

@@ -29,11 +29,25 @@ class _Wrapped(nn.Module):
             for module in model.modules()
             if hasattr(module, "num_channels") and any(module.children())
         ]
+        for module in model.modules():
+            if isinstance(module, nn.MultiheadAttention) and module.batch_first:
+                module.register_forward_pre_hook(_token_by_token)
 
     def run(self, inputs: Tensor, **more: Tensor) -> Any:
         for module in self._counting:
             vars(module)["num_channels"] = inputs.shape[1]
         return self.model(pixel_values=inputs, **self._options, **more)
+
+
+def _token_by_token(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """Lays out the keys so that they are contiguous once the attention has transposed them.
+
+    A CPU in bfloat16 otherwise copies the weights for each token: 460 MB in SigLIP's pooling.
+    """
+    if torch.is_autocast_enabled("cpu") and len(inputs) == 3 and inputs[1] is inputs[2]:
+        tokens = inputs[1].transpose(0, 1).contiguous().transpose(0, 1)
+        return inputs[0], tokens, tokens
+    return inputs
 
 
 class _WithItsHead(_Wrapped):

@@ -31,6 +31,7 @@ from shiftproof.study.options import TrainingOptions
 
 _PLAIN, _UNMASKED, _MASKED = "erm", "anchor:mask=0", "anchor"
 _FORMS = (_PLAIN, _UNMASKED, "anchor:mask=0.25")  # The authors' rate on CIFAR.
+_UNIFORM = f"{_FORMS[-1]}:target=uniform"
 _TORCHVISION = "trivialaugment+mixup+cutmix+smooth+ema"
 _ON_IMAGENET = (_TORCHVISION, f"anchor:draw=batch+{_TORCHVISION}")
 _FEW, _FEW_UNMASKED = "anchor:references=100", "anchor:mask=0:references=100"
@@ -59,10 +60,11 @@ def _imagenet(model: str) -> StudyConfig:
 
 # The paper's 64 filters come first: fewer cannot pass on both the reference and the residual.
 _HEADLINE = StudyConfig(
-    name="cifar10-wide-stem",
+    name="cifar10-large",
     data="cifar10",
-    training=TrainingOptions(model="wide-stem-cnn", epochs=18, batch_size=64),
+    training=TrainingOptions(model="large-cnn", epochs=54, batch_size=64),
 )
+_SWEEP = varied(_HEADLINE, "cifar10-wide-stem", model="wide-stem-cnn", epochs=18)
 _TEN, _HUNDRED = _cifar("cifar10"), _cifar("cifar100")
 _VIT = _imagenet("vit_base_patch16_224")
 
@@ -92,6 +94,9 @@ def _corruptions(
             versus("Masked beats unmasked, C-bar", at, masked, unmasked, other),
             versus("Masked has a lower ECE than plain, corrupted", at, masked, plain, ece, LOWER),
             versus("Masked has a lower ECE than plain, C-bar", at, masked, plain, other_ece, LOWER),
+            # The default `target` becomes uniform only if the first of these holds.
+            versus("A uniform target beats the label, corrupted", at, _UNIFORM, masked, common),
+            versus("A uniform target beats plain, corrupted", at, _UNIFORM, plain, common),
         ]
 
     measures = [common, other, CLEAN, ece, other_ece]
@@ -268,8 +273,7 @@ CLAIMS = (
         name="anchor-corruptions",
         statement="Anchoring with masking beats it without, and that beats plain training, in "
         "accuracy and calibration, on the common and the C-bar corruptions.",
-        # An interval pools the seeds' noise over the methods, so these are those of the sweep.
-        small=_corruptions([_HEADLINE], (*_FORMS, "anchor:mask=0.5"), THOUSAND, "90 min"),
+        small=_corruptions([_HEADLINE], (*_FORMS, _UNIFORM), THOUSAND, "11 h"),
         paper=_corruptions(
             [_TEN, _HUNDRED, *(_cifar(data, "cifar-wrn-40-2") for data in ("cifar10", "cifar100"))],
             _FORMS,
@@ -301,7 +305,7 @@ CLAIMS = (
         name="anchor-rates",
         statement="Over a wide range of rates, masking raises the accuracy under corruption and "
         "costs little anomaly rejection.",
-        small=_rates(_HEADLINE, (0.25, 0.5), THOUSAND, "90 min"),
+        small=_rates(_SWEEP, (0.25, 0.5), THOUSAND, "90 min"),
         paper=_rates(_TEN, (0.1, 0.25, 0.5), WHOLE, on_a_gpu("half a day")),
     ),
     Claim(

@@ -122,8 +122,8 @@ NearCopies = Annotated[
 
 _MODELS = (
     "A timm name, hf:NAME, a saved model, a file of weights, or quick-cnn, wide-cnn, small-cnn, "
-    "slim-cnn, tiny-cnn, wide-stem-cnn, cifar-resnet18, cifar-resnet34, cifar-preact-resnet18, "
-    "cifar-wrn-40-2 or small-vit."
+    "slim-cnn, tiny-cnn, wide-stem-cnn, large-cnn, cifar-resnet18, cifar-resnet34, "
+    "cifar-preact-resnet18, cifar-wrn-40-2 or small-vit."
 )
 
 

@@ -59,6 +59,7 @@ OURS: dict[str, Callable[[Geometry, int], nn.Module]] = {
     "slim-cnn": _any_size(partial(small_cnn, widths=(8, 24, 48, 96))),
     "tiny-cnn": _any_size(partial(small_cnn, widths=(16, 32, 64), stride=2)),
     "wide-stem-cnn": _any_size(partial(small_cnn, widths=(64, 32, 64, 128), stride=2)),
+    "large-cnn": _any_size(partial(small_cnn, widths=(64, 64, 128, 320), stride=2)),
     "cifar-resnet18": _any_size(cifar_resnets.resnet18),
     "cifar-resnet34": _any_size(cifar_resnets.resnet34),
     "cifar-preact-resnet18": _any_size(cifar_resnets.preact_resnet18),

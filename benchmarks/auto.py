@@ -15,8 +15,8 @@ from PIL import Image
 
 from benchmarks.timing import Options, Row, timer
 from shiftproof.core.progress import Progress
-from shiftproof.field.backbones import Backbones
-from shiftproof.field.planning import BEST
+from shiftproof.field.members.loader import Loader
+from shiftproof.field.members.planning import BEST
 from shiftproof.training.hardware import Hardware
 
 _LABELS, _BARE_BATCHES = 50, 4
@@ -92,7 +92,7 @@ def memory(options: Options) -> Iterator[Row]:
 def _bare_passes():
     """A function that times the three networks alone, and gives their seconds for an image."""
     hardware = Hardware.choose()
-    loaded = Backbones((3, 256, 256), hardware, Path, Progress(False)).load([x.name for x in BEST])
+    loaded = Loader((3, 256, 256), hardware, Progress(False)).load([x.name for x in BEST])
     size = loaded[0].extractor.batch_size
     batch, dtype = torch.randn(size, 3, 224, 224, device=hardware.device), loaded[0].extractor.dtype
 

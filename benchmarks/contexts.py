@@ -10,16 +10,16 @@ from shiftproof.core.batch import Step
 from shiftproof.core.progress import Progress
 from shiftproof.data.reading import Reading
 from shiftproof.data.sources import open_data
+from shiftproof.fitting.context import FitContext, prepare
+from shiftproof.fitting.learner import Learner
+from shiftproof.fitting.options import TrainingOptions
 from shiftproof.methods.spec import parse_spec
-from shiftproof.study.options import TrainingOptions
-from shiftproof.study.prepare.context import StudyContext, prepare
-from shiftproof.study.run.learner import Learner
 from shiftproof.training.trainer import Trainer
 
 
 def random_context(
     model: str, side: int = 32, batch_size: int = 128, batches: int = 4
-) -> StudyContext:
+) -> FitContext:
     """Random images, of which `batches` whole batches remain after the splits."""
     count = batches * batch_size * 5 // 4
     draws = torch.Generator().manual_seed(0)
@@ -29,7 +29,7 @@ def random_context(
     return prepare(data, options, Progress(visible=False))
 
 
-def cifar_context(options: Options, model: str, images: int) -> StudyContext:
+def cifar_context(options: Options, model: str, images: int) -> FitContext:
     training = TrainingOptions(model=model, limit=images, batch_size=128, epochs=10)
     return prepare(
         open_data("cifar10", reading=Reading(data_root=options.data_root)),
@@ -38,11 +38,11 @@ def cifar_context(options: Options, model: str, images: int) -> StudyContext:
     )
 
 
-def learner_for(context: StudyContext, method: str) -> Learner:
+def learner_for(context: FitContext, method: str) -> Learner:
     return Learner.of(context, parse_spec(method), 0)
 
 
-def stepper(context: StudyContext, learner: Learner, steps: int = 1) -> Timer:
+def stepper(context: FitContext, learner: Learner, steps: int = 1) -> Timer:
     """So many training steps a call, with their data and augmentation."""
     trainer = Trainer(
         learner.model.members.train(), learner.recipe, learner.seams, context.hardware

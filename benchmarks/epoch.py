@@ -13,9 +13,9 @@ from benchmarks.contexts import cifar_context, learner_for
 from benchmarks.peers import peer
 from benchmarks.timing import Options, Row, Timer, ratio, timer
 from shiftproof.data.storage import default_root
+from shiftproof.fitting.context import FitContext
 from shiftproof.methods.augmix import augmix
 from shiftproof.methods.trivialaugment import trivial_augment
-from shiftproof.study.prepare.context import StudyContext
 
 IMAGES = 2048  # Short epochs let the sides take turns, so that both meet the same machine.
 LOOP = "A torchvision `DataLoader` loop"
@@ -45,9 +45,7 @@ def augmented(options: Options) -> Iterator[Row]:
         yield Row(f"`{method}` alone", "torchvision's, on Pillow images", "", found)
 
 
-def _against_a_loop(
-    options: Options, context: StudyContext, method: str, row: Row
-) -> Iterator[Row]:
+def _against_a_loop(options: Options, context: FitContext, method: str, row: Row) -> Iterator[Row]:
     """The loop as tutorials write it, and then with the two settings that speed ours most."""
     ours, tuned = _our_epoch(context, method), "That loop in our memory layout and precision"
     with _peer(options, context, "loop", method) as ask:
@@ -57,7 +55,7 @@ def _against_a_loop(
         yield Row("The same", tuned, "", ratio(partial(ask, workers, True), ours, options.seconds))
 
 
-def _our_epoch(context: StudyContext, method: str) -> Timer:
+def _our_epoch(context: FitContext, method: str) -> Timer:
     """Already warm."""
     learner, recipe = learner_for(context, method), replace(context.recipe, epochs=1)
     epoch = timer(lambda: learner.fit(context.examples, recipe, []), context.hardware.synchronize)
@@ -72,7 +70,7 @@ def _faster_loader(ask: Callable[..., float]) -> int:
 
 
 def _peer(
-    options: Options, context: StudyContext, kind: str, method: str
+    options: Options, context: FitContext, kind: str, method: str
 ) -> AbstractContextManager[Any]:
     where = {
         "root": str(options.data_root or default_root()),

@@ -20,8 +20,8 @@ from shiftproof.data.decoding import decode
 from shiftproof.data.geometry import Geometry
 from shiftproof.features.backbones import Frozen
 from shiftproof.features.extractor import CPU_BATCH
-from shiftproof.field.backbones import Backbones
-from shiftproof.field.planning import BEST, CONVNEXT, DINO, SIGLIP
+from shiftproof.field.members.loader import Loader
+from shiftproof.field.members.planning import BEST, CONVNEXT, DINO, SIGLIP
 from shiftproof.models.shortcuts import EXACT
 from shiftproof.models.start import Start
 from shiftproof.training.hardware import Hardware
@@ -33,7 +33,7 @@ _NO_SHIFT = Row("The backbones", "", "", "Needs pacs/train and pacs/field in --d
 @torch.no_grad()
 def speed(options: Options) -> Iterator[Row]:
     """Ours start from the bytes at 256 px, and theirs from floats at 224 px."""
-    loaded = Backbones((3, 256, 256), Hardware.choose("cpu"), Path, Progress(False))
+    loaded = Loader((3, 256, 256), Hardware.choose("cpu"), Progress(False))
     pixels, floats = torch.randint(256, (CPU_BATCH, 3, 256, 256), dtype=torch.uint8), _floats()
     ours = [partial(x.extractor.forward, pixels) for x in loaded.load([x.name for x in BEST])]
     theirs = [partial(network, floats) for network in _as_published()]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import shiftproof
 from benchmarks.timing import Options, Row
-from shiftproof.study.prepare.defaults import BEST
+from shiftproof.fitting.defaults import BEST
 
 
 def last_blocks(options: Options) -> Iterator[Row]:

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 
 from benchmarks.contexts import learner_for, random_context, stepper
 from benchmarks.timing import Options, Row, Timer, ratio, timer
-from shiftproof.study.prepare.context import StudyContext
+from shiftproof.fitting.context import FitContext
 
 MODEL = "small-cnn"
 
@@ -24,7 +24,7 @@ def against_a_bare_step(options: Options) -> Iterator[Row]:
     )
 
 
-def bare_step(context: StudyContext) -> Timer:
+def bare_step(context: FitContext) -> Timer:
     """In our memory layout and precision, with a fused optimiser."""
     learner, hardware = learner_for(context, "erm"), context.hardware
     network, rows = learner.model.members[0].train(), torch.arange(context.recipe.batch_size)

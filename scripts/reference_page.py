@@ -21,7 +21,8 @@ OPENING = """\
 
 # Commands and Python names
 
-Everything on this page is public, and keeps working in later releases. Anything else may change.
+A program that follows this manual keeps working in later releases, unless `CHANGELOG.md` gives an
+upgrade step. Names that the manual does not show may change.
 
 ## Commands
 

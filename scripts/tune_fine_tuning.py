@@ -18,11 +18,11 @@ from shiftproof.core.allocator import keep_freed_memory
 from shiftproof.core.progress import Progress
 from shiftproof.data.sources import open_data
 from shiftproof.evaluation.temperature import fit_temperature
+from shiftproof.fitting.context import FitContext, prepare
+from shiftproof.fitting.learner import Learner
+from shiftproof.fitting.options import TrainingOptions
 from shiftproof.methods.spec import parse_spec
 from shiftproof.models.classifier import pool
-from shiftproof.study.options import TrainingOptions
-from shiftproof.study.prepare.context import StudyContext, prepare
-from shiftproof.study.run.learner import Learner
 
 IMAGES = 200
 USUAL = {"lr": 3e-5, "clip": 1.0, "schedule": "triangle"}
@@ -45,7 +45,7 @@ RECIPES = {
 }
 
 
-def trial(context: StudyContext, changes: dict | None) -> dict[str, float]:
+def trial(context: FitContext, changes: dict | None) -> dict[str, float]:
     """Accuracy and calibrated NLL on all the images that do not train."""
     learner = Learner.of(context, parse_spec("erm"), seed=0)
     if changes:

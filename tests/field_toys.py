@@ -10,10 +10,10 @@ from PIL import Image
 from toys import CLASSES, coloured
 
 from shiftproof.features.cache import Features
-from shiftproof.field.answers import UNLABELLED, Answers
 from shiftproof.field.head.lineup import Lineup
 from shiftproof.field.head.training import Training
-from shiftproof.field.solving import Problem, TrainingSample
+from shiftproof.field.labelling.answers import UNLABELLED, Answers
+from shiftproof.field.solving.problem import Problem, TrainingSample
 
 QUIET = {"device": "cpu", "precision": "float32", "progress": False}
 
@@ -64,7 +64,7 @@ class Blobs:
     def problem(self, field, labels, count, **options):
         """With the first `count` of the field's `labels` known."""
         features, classes = self.draw(120)
-        sample = TrainingSample(features, classes, torch.eye(120, dtype=torch.bool))
+        sample = TrainingSample(features, classes, torch.arange(120))
         rows = torch.arange(len(field))
         answers = Answers.of(labels.masked_fill(rows >= count, UNLABELLED), rows, rows)
         sizes = options.pop("megabytes", [1.0 + index for index in range(len(self.widths))])
@@ -76,7 +76,8 @@ def assess(problem, solution, features):
     """What the finished model would say of new images."""
     features = features[:, problem.training.columns(solution.backbones)]
     log_probabilities = F.log_softmax(10 * solution.head(features) / solution.temperature, dim=1)
-    return solution.thresholds.assess(log_probabilities, solution.references.distances(features))
+    distances = 1 - (F.normalize(features) @ solution.references.T).amax(dim=1)
+    return solution.thresholds.assess(log_probabilities, distances)
 
 
 def accuracy(scores, labels):

@@ -14,9 +14,9 @@ from benchmarks.field.shift import Shift
 from shiftproof.core import files
 from shiftproof.core.allocator import keep_freed_memory
 from shiftproof.core.progress import Progress
-from shiftproof.field.backbones import Backbones
+from shiftproof.field.members.loader import Loader
+from shiftproof.field.members.planning import BEST
 from shiftproof.field.options import AutoOptions
-from shiftproof.field.planning import BEST
 from shiftproof.training.hardware import Hardware
 
 TRIALS = ("without-labels", "with-labels", "small-file", "skewed", "check", "baseline")
@@ -37,7 +37,7 @@ def main() -> None:
     def backbones() -> list:
         options = AutoOptions(precision=arguments.precision)
         hardware = Hardware.choose(precision=options.float_precision)
-        available = Backbones((3, 256, 256), hardware, Path, progress, options)
+        available = Loader((3, 256, 256), hardware, progress, options)
         return available.load([each.name for each in BEST])
 
     @cache

@@ -12,11 +12,13 @@ from shiftproof.data.near_copies import near_copy_groups
 from shiftproof.data.sources import open_data, open_evaluation_set
 from shiftproof.evaluation.thresholds import Target
 from shiftproof.features.backbones import Frozen
-from shiftproof.field.answers import UNLABELLED, Answers
 from shiftproof.field.head.linear import SHARPNESS
-from shiftproof.field.inputs import Inputs, extract
+from shiftproof.field.images.inputs import Inputs
+from shiftproof.field.labelling.answers import UNLABELLED, Answers
+from shiftproof.field.members.extraction import extract, pose
 from shiftproof.field.options import AutoOptions
-from shiftproof.field.solving import Problem, Solution
+from shiftproof.field.solving.problem import Problem
+from shiftproof.field.solving.solution import Solution, solve
 from shiftproof.models.abstention import Assessment
 
 
@@ -34,7 +36,7 @@ class Shift:
     def read(cls, folder: Path, backbones: list[Frozen], progress: Progress) -> "Shift":
         inputs = Inputs(open_data(folder / "train")["train"], None, AutoOptions(), progress)
         canvas = backbones[0].backbone.canvas
-        problem = inputs.problem(backbones, inputs.read_training(canvas, None), None)
+        problem = pose(inputs, backbones, inputs.read_training(canvas, None), None)
         field = open_evaluation_set(folder / "field").read(canvas, inputs.classes)
         parts = extract(backbones, {"field": field.images}, progress)["field"]
         features = torch.cat([part[:] for part in parts], dim=1)
@@ -54,7 +56,7 @@ class Shift:
         """What the saved model says. `check` holds this against `predict`."""
         features = features[:, self.problem.training.columns(solution.backbones)]
         logits = SHARPNESS * solution.head(features) / solution.temperature
-        anomaly = solution.references.distances(features)
+        anomaly = 1 - (torch.nn.functional.normalize(features) @ solution.references.T).amax(dim=1)
         return solution.thresholds.assess(logits.log_softmax(dim=1), anomaly)
 
     def correct(self, solution: Solution, rows: Tensor) -> tuple[Tensor, Assessment]:
@@ -62,4 +64,4 @@ class Shift:
         return said.log_probabilities.argmax(dim=1) == self.labels[rows], said
 
     def accuracy(self, problem: Problem, rows: Tensor) -> float:
-        return self.correct(problem.solve(Target()), rows)[0].double().mean().item()
+        return self.correct(solve(problem, Target()), rows)[0].double().mean().item()

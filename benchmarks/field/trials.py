@@ -14,7 +14,8 @@ from benchmarks.field.shift import Shift
 from shiftproof.core.seeds import generator
 from shiftproof.core.tables import write_csv
 from shiftproof.evaluation.thresholds import Target
-from shiftproof.field import measuring
+from shiftproof.field.results import rates
+from shiftproof.field.solving.solution import solve
 
 LABELS = (20, 50, 100)
 MEGABYTES = 30
@@ -30,7 +31,7 @@ def halves(rows: Tensor, draw: int) -> Iterator[tuple[Tensor, Tensor]]:
 def without_labels(shift: Shift, draw: int, others: Tensor) -> Iterator[dict]:
     """`others` are the features of the other shifts' fields."""
     for given, scored in halves(torch.arange(len(shift.labels)), draw):
-        solution = shift.given(given).solve(Target())
+        solution = solve(shift.given(given), Target())
         correct, said = shift.correct(solution, scored)
         yield {
             "no field": shift.accuracy(shift.problem, scored),
@@ -46,15 +47,15 @@ def with_labels(shift: Shift, draw: int) -> Iterator[dict]:
     for given, scored in halves(torch.arange(len(shift.labels)), draw):
         for count in LABELS:
             problem = shift.given(given, count)
-            solution, random = problem.solve(Target()), problem.answers.random
+            solution, random = solve(problem, Target()), problem.answers.random
             guesses = solution.said.log_probabilities[random].argmax(dim=1)
-            figure = measuring.rate(
-                guesses == problem.answers.codes[random], worth=measuring.CROSS_VALIDATED
+            figure = rates.rate(
+                guesses == problem.answers.codes[random], worth=rates.CROSS_VALIDATED
             )
             correct, said = shift.correct(solution, scored)
             surest = said.confidence.argsort(descending=True)[: round(0.8 * len(scored))]
 
-            promised = problem.solve(Target(max_error=max_error))
+            promised = solve(problem, Target(max_error=max_error))
             right, told = shift.correct(promised, scored)
             yield {
                 "labels": count,
@@ -115,7 +116,7 @@ def check(shift: Shift, folder: Path) -> Iterator[dict]:
         write_csv(labels, ["path", "label"], zip(paths, names, strict=False))
         shiftproof.auto(folder / "train", labels=labels, **options)
         answers = shiftproof.predict(out / "model", [files[row] for row in scored[:_CHECKED]])
-    said = shift.correct(shift.given(order, 20).solve(Target()), scored[:_CHECKED])[1]
+    said = shift.correct(solve(shift.given(order, 20), Target()), scored[:_CHECKED])[1]
     ours = zip(said.log_probabilities.argmax(dim=1), said.abstain, strict=True)
     yield {
         "images": len(answers),

@@ -20,9 +20,9 @@ from benchmarks.head_to_head import environments
 from shiftproof.core.progress import Progress
 from shiftproof.core.tables import write_csv
 from shiftproof.data.sources import open_data
-from shiftproof.field.backbones import Backbones
-from shiftproof.field.inputs import extract
-from shiftproof.field.planning import BEST
+from shiftproof.field.members.extraction import extract
+from shiftproof.field.members.loader import Loader
+from shiftproof.field.members.planning import BEST
 from shiftproof.training.hardware import Hardware
 
 LABELS = 20
@@ -81,7 +81,7 @@ class Contest:
 
     def _features(self, parts: dict[str, Sequence[Path]]) -> dict[str, np.ndarray]:
         progress, rows, every = Progress(False), {}, []
-        loaded = Backbones((3, 256, 256), Hardware.choose(), Path, progress)
+        loaded = Loader((3, 256, 256), Hardware.choose(), progress)
         backbones = loaded.load([each.name for each in BEST])
         for part in ("train", "field"):
             source = open_data(self.folder / part)["train"]

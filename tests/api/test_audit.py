@@ -145,7 +145,6 @@ def test_a_study_reports_what_the_shipped_model_does(test_set, tmp_path):
         for name in ("shift/labelled", "shift/bare", "shift/flat", "shift/nested"):
             assert sets[name]["abstention"]["rate"] == pytest.approx(rate)
             assert sets[name]["distance"] == pytest.approx(distance, abs=0.002)
-            assert sets[name]["estimated_accuracy"] == sets["shift/labelled"]["estimated_accuracy"]
         covered = [toys.CLASSES[k] in one.candidates for one, k in zip(answers, y, strict=True)]
         assert sets["shift/labelled"]["abstention"]["set_coverage"] == pytest.approx(
             np.mean(covered)

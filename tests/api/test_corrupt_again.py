@@ -95,14 +95,3 @@ def test_classes_that_windows_cannot_name_are_read_back(tmp_path):
     listing = list_corrupted(copies, classes).cells["contrast", 3]()
     for name, code in zip(listing.names, listing.labels.codes, strict=True):
         assert listing.labels.names[code] == classes[int(name[-5])]
-
-
-def test_the_names_that_the_release_gave_are_found_and_continued(tmp_path):
-    classes = ("aux", "what?", "red")
-    photos = toys.write_folders(tmp_path / "photos", 3, classes=classes)
-    copies = corrupt(photos, tmp_path / "copies", names="contrast")
-    (copies / "contrast/3/%61ux").rename(copies / "contrast/3/aux")
-    (copies / "contrast/3/what%3F").rename(copies / "contrast/3/what?")
-    corrupt(photos, copies)
-    assert {path.name for path in (copies / "gaussian_noise/3").iterdir()} == set(classes)
-    assert set(list_corrupted(copies, classes).cells["contrast", 3]().labels.names) == set(classes)

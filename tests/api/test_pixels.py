@@ -21,9 +21,9 @@ from shiftproof.cli.app import app
 from shiftproof.core.progress import Progress
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.sources import open_data
-from shiftproof.field.solving import Problem
-from shiftproof.study.options import TrainingOptions
-from shiftproof.study.prepare.context import prepare
+from shiftproof.field import job
+from shiftproof.fitting.context import prepare
+from shiftproof.fitting.options import TrainingOptions
 
 pytestmark = pytest.mark.usefixtures("_short_reports")
 
@@ -34,7 +34,7 @@ STUDY = {"methods": "erm", "seeds": 1, "corruptions": "none"}
 @pytest.fixture(autouse=True)
 def _no_field_report(monkeypatch):
     monkeypatch.setattr("shiftproof.field.folder.render", lambda results, path: "")
-    monkeypatch.setattr(Problem, "learning_curve", lambda self: [])
+    monkeypatch.setattr("shiftproof.field.results.model.learning_curve", lambda problem: {})
 
 
 @pytest.fixture(autouse=True)
@@ -307,15 +307,15 @@ def test_near_copies_in_a_given_set_are_named_before_training(leaking, backbone,
 
 @pytest.mark.slow
 def test_auto_does_not_measure_an_image_on_its_copies(copies, backbone, tmp_path, monkeypatch):
-    samples, solve = [], Problem.solve
+    samples, solve = [], job.solve
 
     def noted(problem, target):
         samples.append(problem.sample)
         return solve(problem, target)
 
-    monkeypatch.setattr(Problem, "solve", noted)
+    monkeypatch.setattr(job, "solve", noted)
     shiftproof.auto(copies, model=backbone, out=tmp_path, **QUIET)
-    assert samples[0].together.sum(1).tolist() == [4] * 96
+    assert (samples[0].units == samples[0].units[:, None]).sum(1).tolist() == [4] * 96
 
 
 def test_a_class_is_never_merged_wholesale(tmp_path):

@@ -15,7 +15,7 @@ from shiftproof.data.geometry import Geometry
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.pixels import Pixels
 from shiftproof.evaluation import adaptation
-from shiftproof.evaluation.thresholds import Target, fit_thresholds, right_above
+from shiftproof.evaluation.thresholds import Target, fit_thresholds
 from shiftproof.models.abstention import Thresholds, anomaly_scores
 from shiftproof.models.architectures import Architecture
 from shiftproof.models.bank import FeatureBank
@@ -65,11 +65,6 @@ def test_what_is_not_finite_abstains():
     log_probabilities = torch.tensor([[0.9, 0.1], [torch.nan, 0.1], [0.9, 0.1], [0.9, 0.1]]).log()
     said = Thresholds().assess(log_probabilities, torch.tensor([0, 0, torch.nan, -torch.inf]))
     assert said.abstain.tolist() == [False, True, True, True]
-
-
-def test_the_estimates_threshold_gives_the_accuracy_back():
-    confidence, correct = torch.rand(50), torch.rand(50) < 0.7
-    assert confidence.ge(right_above(confidence, correct)).sum() == correct.sum()
 
 
 @pytest.mark.parametrize("size", [6, 60])

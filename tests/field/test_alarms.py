@@ -11,8 +11,8 @@ from toys import write_folders
 import shiftproof
 from shiftproof import InputWarning
 from shiftproof.cli.field_summary import show_field
-from shiftproof.field.answers import Answers
-from shiftproof.field.measuring import field_metrics
+from shiftproof.field.labelling.answers import Answers
+from shiftproof.field.results.rates import field_metrics
 from shiftproof.models.abstention import Thresholds
 from shiftproof.report.field.alarms import alarms
 

@@ -17,8 +17,10 @@ import shiftproof
 from shiftproof import InputError, InputWarning
 from shiftproof.cli.app import app
 from shiftproof.features.extractor import Extractor
-from shiftproof.field import backbones, folder, planning
-from shiftproof.field.planning import Published
+from shiftproof.field import folder
+from shiftproof.field.members import loader as backbones
+from shiftproof.field.members import planning
+from shiftproof.field.members.planning import Published
 from shiftproof.report.field import wording
 
 STUDY_KEYS = {"format", "kind", "versions", "classes", "setup", "command", "verdict", "methods"}
@@ -44,7 +46,7 @@ def job(tmp_path_factory):
 @pytest.fixture
 def _no_report(monkeypatch):
     monkeypatch.setattr(folder, "render", lambda results, path: "")
-    monkeypatch.setattr("shiftproof.field.solving.Problem.learning_curve", lambda self: [])
+    monkeypatch.setattr("shiftproof.field.results.model.learning_curve", lambda problem: {})
 
 
 def right(model, images, truth):
@@ -231,7 +233,7 @@ def publish(monkeypatch, names):
 def test_the_budget_leaves_out_a_slow_backbone_and_the_choice_is_stored(job, tmp_path, monkeypatch):
     publish(monkeypatch, job.models)
     options, pace = job.options | {"model": None, "out": tmp_path}, SimpleNamespace(seconds=1)
-    monkeypatch.setattr(backbones.Backbones, "_timings", lambda _, loaded, read: [pace.seconds])
+    monkeypatch.setattr(backbones.Loader, "_timings", lambda _, loaded, read: [pace.seconds])
 
     def chosen(**more):
         found = shiftproof.auto(job.data, **options, **more)["auto"]
@@ -243,30 +245,6 @@ def test_the_budget_leaves_out_a_slow_backbone_and_the_choice_is_stored(job, tmp
     pace.seconds = 0.01
     assert chosen() == (names, notes)
     assert chosen(budget=11) == (job.models, [])
-
-
-@pytest.mark.slow
-def test_with_no_weights_to_be_had_it_trains_our_own_network(job, tmp_path, monkeypatch):
-    publish(monkeypatch, [str(tmp_path / "none"), str(tmp_path / "gone")])
-    results = shiftproof.auto(job.data, **job.options | {"model": None, "out": tmp_path / "out"})
-    assert "trained from scratch" in results["auto"]["notes"][0]
-    assert results["auto"]["training_accuracy"] is None
-    truth = {path.name: path.parent.name for path in job.data.glob("*/*")}
-    assert right(tmp_path / "out/model", job.data, truth) > 0.6
-
-
-@pytest.mark.slow
-@pytest.mark.usefixtures("_no_report")
-def test_our_own_network_trains_within_the_budget_and_only_once(job, tmp_path, monkeypatch, steps):
-    # 36 epochs are usual for so few images, and a budget of 10 leaves 7 minutes for them.
-    slow = SimpleNamespace(fit_seconds=60 * 63 - 1)
-    monkeypatch.setattr("shiftproof.field.own_network.dry_run", lambda *_: slow)
-    options = job.options | {"model": "quick-cnn", "out": tmp_path}
-    shiftproof.auto(job.data, **options)
-    described = json.loads((tmp_path / "backbones/quick-cnn/model.json").read_text())
-    assert (described["request"]["settings"]["epochs"], len(steps)) == (4, 4 * 2)
-    shiftproof.auto(job.data, budget=99, **options)
-    assert len(steps) == 4 * 2
 
 
 @pytest.mark.slow

@@ -15,7 +15,8 @@ from toys import QUICK, snapshot, write_folders
 import shiftproof
 from shiftproof import InputError
 from shiftproof.features.extractor import Extractor
-from shiftproof.field import folder, planning
+from shiftproof.field import folder
+from shiftproof.field.members import planning
 from shiftproof.models import export
 from shiftproof.models.shortcuts import Shortcuts, onnx_form
 from shiftproof.models.shortcuts.eight_bit import dequantised
@@ -36,8 +37,8 @@ def job(tmp_path_factory):
     shortcuts = Shortcuts(eight_bit=True, merged_blocks=1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(planning.PUBLISHED, name, planning.Published(name, "Toy", 1, 1, 1, shortcuts))
-        patch.setattr("shiftproof.field.backbones._is_downloaded", lambda published: True)
-        patch.setattr("shiftproof.field.backbones.Backbones._are_small", False)
+        patch.setattr("shiftproof.field.members.loader._is_downloaded", lambda published: True)
+        patch.setattr("shiftproof.field.members.loader.Loader._are_small", False)
         patch.setattr(folder, "render", lambda results, path: "")
         results = shiftproof.auto(data, out=root / "out", **options)
         yield SimpleNamespace(**locals(), model=root / "out/model")

@@ -7,9 +7,11 @@ from scipy.stats import binomtest
 
 from shiftproof import InputWarning
 from shiftproof.evaluation.thresholds import Target
-from shiftproof.field import measuring
-from shiftproof.field.answers import CANT_TELL_CODE, JUNK, UNLABELLED, Answers
-from shiftproof.field.planning import Plan, Workload
+from shiftproof.field.labelling.answers import CANT_TELL_CODE, JUNK, UNLABELLED, Answers
+from shiftproof.field.members.planning import Plan, Workload
+from shiftproof.field.results import rates
+from shiftproof.field.solving.solution import solve
+from shiftproof.metrics.intervals import exact_interval
 
 
 def answers(given, groups=None):
@@ -21,7 +23,7 @@ def answers(given, groups=None):
 
 @pytest.mark.parametrize(("right", "count"), [(0, 7), (18, 20), (50, 50)])
 def test_the_interval_is_scipys_exact_one(right, count):
-    assert measuring.interval(right, count) == pytest.approx(
+    assert exact_interval(right, count) == pytest.approx(
         tuple(binomtest(right, count).proportion_ci())
     )
 
@@ -31,7 +33,7 @@ def test_labels_that_are_noise_are_measured_at_chance():
     blobs, right = Blobs(widths=(40, 40)), []
     for _ in range(3):
         features, labels = blobs.draw(70, shifted=True)[0], blobs.draw(70)[1]
-        said = blobs.problem(features, labels, 60).solve(Target()).said
+        said = solve(blobs.problem(features, labels, 60), Target()).said
         right.append(accuracy(said.log_probabilities[:60], labels[:60]))
     assert sum(right) / 3 < 0.43
 
@@ -44,8 +46,8 @@ def test_an_answer_to_junk_is_wrong_and_its_refusal_counts(is_far):
     labels[:100:2] = JUNK
     features[:100:2] *= -1 if is_far else 1
     problem = blobs.problem(features, labels, 100)
-    solution = problem.solve(Target(max_error=0.2))
-    found = measuring.field_metrics(solution.said, problem.answers, "abc", 1)
+    solution = solve(problem, Target(max_error=0.2))
+    found = rates.field_metrics(solution.said, problem.answers, "abc", 1)
     assert ("max_error" in solution.thresholds.promises) == is_far
     assert found["accuracy"] == 1
     assert found["abstention"]["error"] == pytest.approx(0 if is_far else 0.5, abs=0.05)
@@ -60,10 +62,8 @@ def test_the_interval_and_the_guarantee_hold_on_new_images():
         blobs = Blobs(seed)
         (features, labels), (new, truth) = blobs.draw(150, True), blobs.draw(3000, True)
         problem = blobs.problem(features, labels, 90)
-        solution = problem.solve(Target(max_error=0.2))
-        found = measuring.field_metrics(
-            solution.said, problem.answers, "abc", measuring.CROSS_VALIDATED
-        )
+        solution = solve(problem, Target(max_error=0.2))
+        found = rates.field_metrics(solution.said, problem.answers, "abc", rates.CROSS_VALIDATED)
         said = assess(problem, solution, new)
         held.append(found["low"] <= accuracy(said.log_probabilities, truth) <= found["high"])
         if "max_error" in solution.thresholds.promises:
@@ -81,7 +81,7 @@ def test_the_labels_of_a_guarantee_have_no_part_in_the_head():
     changed, heads = labels.clone(), []
     changed[59] = (labels[59] + 1) % 3
     for own in (labels, changed):
-        solution = Blobs(noise=0.2).problem(features, own, 60).solve(Target(max_error=0.2))
+        solution = solve(Blobs(noise=0.2).problem(features, own, 60), Target(max_error=0.2))
         assert (solution.set_aside, solution.thresholds.promises["max_error"]) == (40, 0.2)
         heads.append(solution.head.weight)
     assert torch.equal(*heads)
@@ -90,10 +90,10 @@ def test_the_labels_of_a_guarantee_have_no_part_in_the_head():
 def test_too_few_labels_promise_nothing_and_the_number_that_is_asked_for_is_enough():
     blobs = Blobs(noise=0.2)
     features, labels = blobs.draw(200, shifted=True)
-    few = blobs.problem(features, labels, 20).solve(Target(max_error=0.05))
+    few = solve(blobs.problem(features, labels, 20), Target(max_error=0.05))
     assert "max_error" not in few.thresholds.promises
     more = int(few.unmet.split()[-3])
-    enough = blobs.problem(features, labels, 20 + more).solve(Target(max_error=0.05))
+    enough = solve(blobs.problem(features, labels, 20 + more), Target(max_error=0.05))
     assert enough.thresholds.promises["max_error"] == 0.05
 
 
@@ -101,7 +101,7 @@ def test_too_few_labels_promise_nothing_and_the_number_that_is_asked_for_is_enou
 def test_coverage_holds_in_the_field_and_other_images_are_refused(count):
     blobs = Blobs()
     problem = blobs.problem(*blobs.draw(400, shifted=True), count)
-    solution = problem.solve(Target(coverage=0.8))
+    solution = solve(problem, Target(coverage=0.8))
     said = assess(problem, solution, blobs.draw(2000, shifted=True)[0])
     assert said.abstain.double().mean() == pytest.approx(0.2, abs=0.05)
     assert said.anomalous.double().mean() < 0.06

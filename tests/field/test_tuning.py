@@ -11,9 +11,11 @@ from PIL import Image
 
 import shiftproof
 from shiftproof.evaluation.thresholds import Target
-from shiftproof.field import trials, tuning
 from shiftproof.field.head.lineup import Lineup
-from shiftproof.study.run.dry_run import Estimate
+from shiftproof.field.members import trials, tuning
+from shiftproof.field.solving.problem import with_proven_member
+from shiftproof.field.solving.solution import solve
+from shiftproof.fitting.dry_run import Estimate
 
 
 def with_member(*, at_home, in_field, labels=0):
@@ -26,7 +28,7 @@ def with_member(*, at_home, in_field, labels=0):
     blobs.means[:] = useful * at_home
     problem = blobs.problem(field, classes, labels)
     sample = replace(problem.sample, unseen=torch.arange(120) >= 60)
-    return replace(problem, sample=sample, lineup=Lineup([2, 1], tuned=1)).with_proven_member()
+    return with_proven_member(replace(problem, sample=sample, lineup=Lineup([2, 1], tuned=1)))
 
 
 @pytest.mark.parametrize(
@@ -35,10 +37,9 @@ def with_member(*, at_home, in_field, labels=0):
 )
 def test_a_member_is_kept_only_on_evidence(at_home, in_field, labels, is_kept):
     problem = with_member(at_home=at_home, in_field=in_field, labels=labels)
-    solution = problem.solve(Target())
+    solution = solve(problem, Target())
     assert (1 in solution.backbones) == is_kept
     assert len(solution.home_correct) == (60 if is_kept else 120)
-    assert len(solution.references.training_distances) == 120
 
 
 def test_images_that_a_member_trained_on_are_no_evidence():
@@ -47,7 +48,7 @@ def test_images_that_a_member_trained_on_are_no_evidence():
     labels[60:] = torch.arange(60) % 3  # It has learned the first 60 by heart, and knows no others.
     training = Blobs(widths=(8, 8)).training(problem.sample.features, labels)
     problem = replace(problem, training=training, sample=replace(problem.sample, labels=labels))
-    assert problem.with_proven_member().lineup.proven is None
+    assert with_proven_member(problem).lineup.proven is None
 
 
 def test_a_member_that_does_not_fit_the_size_limit_stays_out():

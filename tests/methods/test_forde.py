@@ -189,7 +189,6 @@ def test_each_form_equals_plain_autograd(problem, options, count, strength, layo
         ({}, {"batch_size": 16}, 8, 16),
         ({"every": 2}, {"batch_size": 128}, 2, 32),
         ({"share": 0.5}, {"batch_size": 32}, 1, 16),
-        ({}, {"batch_size": 32, "is_from_first_release": True}, 1, 8),
     ],
 )
 def test_small_batches_save_their_repulsion_up(settings, run, every, count):

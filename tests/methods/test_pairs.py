@@ -11,13 +11,13 @@ from shiftproof import InputError
 from shiftproof.core.progress import Progress
 from shiftproof.core.seeds import global_seed
 from shiftproof.data.sources import open_data
+from shiftproof.fitting.context import prepare
+from shiftproof.fitting.dry_run import dry_run
+from shiftproof.fitting.learner import Learner
+from shiftproof.fitting.options import TrainingOptions
+from shiftproof.fitting.run import train_run
 from shiftproof.methods.catalogue import METHODS
 from shiftproof.methods.spec import parse_spec
-from shiftproof.study.options import TrainingOptions
-from shiftproof.study.prepare.context import prepare
-from shiftproof.study.run.dry_run import dry_run
-from shiftproof.study.run.learner import Learner
-from shiftproof.study.run.run import train_run
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftproof.InputWarning")
 

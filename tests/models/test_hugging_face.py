@@ -18,7 +18,6 @@ from shiftproof import InputError
 from shiftproof.cli.app import app
 from shiftproof.data.geometry import Geometry
 from shiftproof.models.heads import as_backbone
-from shiftproof.models.hugging_face import hub
 from shiftproof.models.start import Start
 
 pytestmark = [
@@ -128,27 +127,6 @@ def test_a_zero_shot_model_exports(root, tmp_path, family):
     expected = their_zero_shot(root / family, [f"a photo of a {name}." for name in toys.CLASSES])
     tempered = (expected / shiftproof.load(folder).temperature).log_softmax(dim=1)
     torch.testing.assert_close(torch.from_numpy(found), tempered, atol=1e-3, rtol=1e-3)
-
-
-@pytest.mark.slow
-def test_work_that_began_with_siglip_as_a_classifier_goes_on_that_way(root, tmp_path, monkeypatch):
-    data, model = root / "train.npz", {"model": f"hf:{root / 'siglip'}"}
-    read = hub.read_config
-    with monkeypatch.context() as patch:  # As release 0.1.0 read it.
-        patch.setattr(
-            hub,
-            "read_config",
-            lambda name: {k: v for k, v in read(name).items() if k != hub.EMBEDS},
-        )
-        shiftproof.compare(data, out=tmp_path / "study", methods="probe", **model, **STUDY)
-        shiftproof.train(data, out=tmp_path / "model", method="probe", **model, **toys.QUICK)
-    before = toys.snapshot(tmp_path / "model")
-    shiftproof.train(data, out=tmp_path / "model", method="probe", **model, **toys.QUICK)
-    assert toys.snapshot(tmp_path / "model") == before
-    results = shiftproof.compare(data, out=tmp_path / "study", methods="erm", **model, **STUDY)
-    built = [shiftproof.load(tmp_path / "study" / run["model"]) for run in results["runs"]]
-    kinds = [type(each.members[0].model).__name__ for each in built]
-    assert kinds == ["SiglipForImageClassification"] * 2
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ folder. `expected.json` holds what the release that wrote them went on to comput
 """
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -49,6 +50,8 @@ def test_a_model_gives_the_answer_that_it_gave(folder):
 def test_a_study_gives_every_figure_that_it_gave():
     before = leaves(json.loads(Path("study/results.json").read_text())["runs"])
     now = leaves(shiftproof.write_report("study")["runs"])
+    # The guess at the accuracy without labels is withdrawn, as the changelog says.
+    before = {k: x for k, x in before.items() if not re.search("estimated_acc|right_above", str(k))}
     assert len(before) > 500
     assert {key: now[key] for key in before} == pytest.approx(before, abs=1e-4)
     assert "forde:members=2" in Path("study/report.html").read_text("utf-8")

@@ -141,7 +141,6 @@ def _labelled(rng, skill, classes, lacks_last, picture):
         "ece": float(abs(confidence.mean() - right.mean())),
         "brier": 0.2,
         "distance": 0.8,
-        "estimated_accuracy": skill + 0.1,
         "abstention": {"rate": 0.3, "unsure": 0.25, "anomalous": 0.1, "error": 0.9 - skill},
         "risk_by_coverage": np.linspace(0, 1 - skill, 20).tolist(),
         "uncalibrated": {"nll": 1.6, "ece": rng.uniform(0.1, 0.3)},

@@ -71,7 +71,7 @@ def test_no_headline_guesses_an_accuracy(root, results, tmp_path, capsys, monkey
         out=tmp_path,
         progress=False,
     )
-    assert found["runs"][0]["sets"]["shift/night"]["estimated_accuracy"] is not None
+    assert not [key for key in found["runs"][0]["sets"]["shift/night"] if "accuracy" in key]
     tables.show_results(found, tmp_path)
     for text in (words(tmp_path, "verdict"), capsys.readouterr().out):
         assert "Its accuracy on “night” is not known" in text

@@ -14,9 +14,10 @@ import shiftproof
 from shiftproof import InputError
 from shiftproof.cli.app import app
 from shiftproof.core.progress import Progress
+from shiftproof.fitting.options import TrainingOptions
 from shiftproof.methods.spec import parse_specs
 from shiftproof.study.execute.runner import LocalRunner
-from shiftproof.study.options import SetOptions, StudyOptions, TrainingOptions
+from shiftproof.study.options import SetOptions, StudyOptions
 from shiftproof.study.prepare.backbones import prepare_backbones
 from shiftproof.study.results.command_line import methods_word
 from shiftproof.training.trainer import Trainer

@@ -18,11 +18,11 @@ from shiftproof.data.geometry import Geometry
 from shiftproof.data.pixels import Pixels
 from shiftproof.evaluation.frozen import FrozenBackbone
 from shiftproof.evaluation.logits import compute_outputs
+from shiftproof.fitting import dry_run
 from shiftproof.models.architectures import Architecture
 from shiftproof.models.classifier import Classifier
 from shiftproof.models.preprocessing import Preprocessing
 from shiftproof.study.measure import inference
-from shiftproof.study.run import dry_run
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::shiftproof.InputWarning"),

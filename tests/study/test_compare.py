@@ -251,7 +251,7 @@ def test_a_run_out_of_memory_stays_on_record_until_it_is_retried(data, tmp_path,
 
     compare(data, tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr("shiftproof.study.run.run.fit_temperature", too_much)
+        patch.setattr("shiftproof.fitting.run.fit_temperature", too_much)
         (failure,) = compare(data, tmp_path, seeds=2)["failed_runs"]
     assert "out of memory" in failure["cause"]
     assert compare(data, tmp_path, methods="mixup")["failed_runs"] == [failure]

@@ -10,8 +10,8 @@ from torch import nn
 
 from shiftproof.core.progress import Progress
 from shiftproof.data.geometry import Geometry
-from shiftproof.study.options import TrainingOptions
-from shiftproof.study.prepare import defaults
+from shiftproof.fitting import defaults
+from shiftproof.fitting.options import TrainingOptions
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def test_the_model_and_size_suit_the_data_and_the_device(
     assert defaults.choose_geometry(options, start, shape, device) == geometry
 
 
-def recipe(network, colour=True, pretrained=False, name="tiny", as_released=False, **options):
+def recipe(network, colour=True, pretrained=False, name="tiny", **options):
     return defaults.choose_recipe(
         TrainingOptions(**options),
         network,
@@ -63,7 +63,6 @@ def recipe(network, colour=True, pretrained=False, name="tiny", as_released=Fals
         images=45_000,
         colour=colour,
         device=toys.CPU,
-        as_released=as_released,
     )
 
 
@@ -73,7 +72,6 @@ def recipe(network, colour=True, pretrained=False, name="tiny", as_released=Fals
         ({"batch_size": 16}, 1e-5, 1),
         ({"batch_size": 64}, 2e-5, 1),
         ({"batch_size": 512}, 3e-5, 1),
-        ({"batch_size": 16, "as_released": True}, 3e-5, None),
     ],
 )
 def test_fine_tuning_is_clipped_and_gentler_in_small_batches(options, lr, clip):

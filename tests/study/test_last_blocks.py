@@ -1,6 +1,5 @@
 """Fine-tuning only a network's last blocks, from cached activations."""
 
-import json
 import shlex
 
 import pytest
@@ -11,11 +10,11 @@ from hub_toys import save_vision_model
 
 import shiftproof
 from shiftproof.features.extractor import Extractor
+from shiftproof.fitting import defaults
 from shiftproof.methods.catalogue import METHODS
 from shiftproof.methods.controls import control_for
 from shiftproof.methods.spec import parse_spec
 from shiftproof.models.start import Start
-from shiftproof.study.prepare import defaults
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftproof.InputWarning")
 QUICK = toys.QUICK | {"lr": 0.01, "flip": False}
@@ -188,13 +187,7 @@ def test_photos_on_a_cpu_get_the_last_blocks_at_the_networks_own_size(photos, st
 @pytest.mark.slow
 def test_a_study_that_began_on_the_whole_network_goes_on_so(photos, tmp_path, steps):
     assert learns(photos(methods="erm,cutmix", lr=None)) == (8, None)
-    path = tmp_path / "study/study.json"
-    manifest, trained = json.loads(path.read_text()), len(steps)
-    # As release 0.1.0 wrote it.
-    for key in ("blocks", "the lr of blocks", "clip", "--near-copies"):
-        del manifest["settings"][key]
-    manifest["settings"]["lr"] = 3e-5
-    path.write_text(json.dumps(manifest))
+    trained = len(steps)
     assert learns(photos(methods="erm,wise:alpha=0", lr=None)) == (8, None)
     assert len(steps) == trained
     with pytest.raises(shiftproof.InputError, match="blocks is None there, and 1 here"):

@@ -15,11 +15,11 @@ from safetensors.torch import load_file, save_file
 import shiftproof
 from shiftproof import InputError, InputWarning
 from shiftproof.data.geometry import Geometry
+from shiftproof.fitting import learner
 from shiftproof.methods.merging import average, interpolate
 from shiftproof.models import saved
 from shiftproof.models.hugging_face.hub import read_preprocessing
 from shiftproof.models.start import Start
-from shiftproof.study.run import learner
 
 QUICK = toys.QUICK | {"lr": 0.003}
 UNCORRUPTED = QUICK | {"corruptions": "none", "seeds": 1}
@@ -256,7 +256,7 @@ def test_weights_that_cannot_be_used_get_their_cause(root, tmp_path, monkeypatch
 
 @pytest.mark.slow
 def test_photos_start_from_a_pretrained_network_and_say_so(root, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("shiftproof.study.prepare.defaults.BEST", f"hf:{root / 'dinov2'}")
+    monkeypatch.setattr("shiftproof.fitting.defaults.BEST", f"hf:{root / 'dinov2'}")
     monkeypatch.setattr("shiftproof.study.prepare.eval_sets.MAIN", ("fog", "contrast"))
     photos = toys.write_folders(tmp_path / "photos", 60, size=100)
     results = shiftproof.compare(photos, out=tmp_path / "study", corrupted_images=5)

@@ -15,7 +15,7 @@ from torch.utils.data import TensorDataset
 
 import shiftproof
 from shiftproof import InputError
-from shiftproof.study.execute import pools
+from shiftproof.jobs import pools
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::shiftproof.InputWarning"),

@@ -25,12 +25,12 @@ from shiftproof.evaluation.calibration import fit_feature_bank, set_thresholds
 from shiftproof.evaluation.class_mix import Answers, warn_of_mix
 from shiftproof.evaluation.prediction import load_all
 from shiftproof.evaluation.thresholds import Target
+from shiftproof.jobs.derived_model import DerivedModel
+from shiftproof.jobs.folder import check_outside
 from shiftproof.models import saved
 from shiftproof.models.architectures import Builder
 from shiftproof.models.classifier import Classifier
 from shiftproof.report.wording import promises
-from shiftproof.study.options import check_outside
-from shiftproof.study.storage.derived_model import DerivedModel
 from shiftproof.training.hardware import choose_device
 
 _FEWEST, _MOST = 16, 2000

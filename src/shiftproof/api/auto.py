@@ -6,16 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from shiftproof.api.arguments import Arguments, taking
-from shiftproof.api.train import train
-from shiftproof.core.errors import unsaid
 from shiftproof.core.progress import Progress
 from shiftproof.core.settings import StrPath
 from shiftproof.data.sources import Data
 from shiftproof.field.auto import run_auto
-from shiftproof.field.folder import FieldFolder
 from shiftproof.field.options import AutoOptions
-from shiftproof.field.own_network import epochs_in_budget
-from shiftproof.study.options import TrainingOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,15 +33,4 @@ def auto(given: _Arguments) -> dict[str, Any]:
         InputError: If an input cannot be used. Also if the labels cannot show `max_error`; the
             model is then saved with the usual thresholds.
     """
-    options, out, display = given.group(AutoOptions), Path(given.out), Progress(given.progress)
-
-    def train_own(name: str) -> Path:
-        folder = FieldFolder(out).backbones / name
-        shared: dict[str, Any] = {"model": name, "skip_bad": given.skip_bad, "device": given.device}
-        shared |= options.image_options() | {"fit": options.fit or "squash"}  # As its canvas.
-        epochs = epochs_in_budget(given.data, TrainingOptions(**shared), options, folder, display)
-        shared |= given.reading_options()
-        with unsaid():  # They would be about a head that is not used, or come again below.
-            return train(given.data, epochs=epochs, out=folder, progress=given.progress, **shared)
-
-    return run_auto(given.data, options, out, display, train_own)
+    return run_auto(given.data, given.group(AutoOptions), Path(given.out), Progress(given.progress))

@@ -15,14 +15,14 @@ from shiftproof.data.sources import Data, open_tuning_set
 from shiftproof.data.units import sketch
 from shiftproof.evaluation.recalibration import calibrate_afresh, recalibrate
 from shiftproof.evaluation.thresholds import Target
+from shiftproof.fitting.context import read_sets
+from shiftproof.jobs.derived_model import DerivedModel
+from shiftproof.jobs.folder import check_outside
 from shiftproof.models.architectures import Builder
 from shiftproof.models.classifier import Classifier
 from shiftproof.models.loading import load_any
 from shiftproof.models.metadata import ModelMetadata
 from shiftproof.report.wording import promises
-from shiftproof.study.options import check_outside
-from shiftproof.study.prepare.eval_sets import read_sets
-from shiftproof.study.storage.derived_model import DerivedModel
 from shiftproof.training.hardware import choose_device
 
 _STRAY_COPIES = 1

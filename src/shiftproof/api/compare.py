@@ -10,9 +10,10 @@ from shiftproof.core.progress import Progress
 from shiftproof.core.settings import StrPath
 from shiftproof.data.sources import Data
 from shiftproof.evaluation.thresholds import Target
+from shiftproof.fitting.options import TrainingOptions
 from shiftproof.methods.spec import parse_specs
 from shiftproof.models.start import Model
-from shiftproof.study.options import PlanOptions, SetOptions, StudyOptions, TrainingOptions
+from shiftproof.study.options import PlanOptions, SetOptions, StudyOptions
 from shiftproof.study.study import run_study
 from shiftproof.verdict import Criteria
 

@@ -28,8 +28,8 @@ from shiftproof.data.readers.corrupted import UNFINISHED, Cell
 from shiftproof.data.reading import Reading
 from shiftproof.data.source import Source
 from shiftproof.data.sources import Data, open_evaluation_set
-from shiftproof.study.options import check_outside
-from shiftproof.study.storage.corrupted_folder import CorruptedFolder
+from shiftproof.jobs.corrupted_folder import CorruptedFolder
+from shiftproof.jobs.folder import check_outside
 
 _LARGEST_SIDE = 224  # The strongest constants are for this size, and would hardly show above it.
 

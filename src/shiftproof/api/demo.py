@@ -9,8 +9,8 @@ from shiftproof.core import formats
 from shiftproof.core.progress import Progress
 from shiftproof.core.settings import StrPath
 from shiftproof.data.demo import FOLDER
-from shiftproof.field import simulation
 from shiftproof.field.auto import run_auto
+from shiftproof.field.images import simulated
 from shiftproof.field.options import AutoOptions
 from shiftproof.study.storage.folder import StudyFolder
 
@@ -58,14 +58,14 @@ def _label_and_run_again(
     folder: Path, backbone: Path, device: str | None, progress: Progress
 ) -> dict[str, Any]:
     images, labels, out = folder / "field-images", folder / "simulated-labels.csv", folder / "field"
-    truth = simulation.write_field(images)
+    truth = simulated.write_field(images)
 
     def run(given: Path | None) -> dict[str, Any]:
         options = AutoOptions(field=images, labels=given, model=backbone, device=device)
-        return run_auto(FOLDER / "train.npz", options, out, progress, Path, _REMARK)
+        return run_auto(FOLDER / "train.npz", options, out, progress, _REMARK)
 
     progress.note("\nNow `auto` takes the recommended network to a simulated field.")
     progress.note(run(None)["recommendation"]["reason"])
-    progress.note(f"\nThe first {simulation.LABELS} rows of to-label.csv get simulated labels.")
-    simulation.write_labels(out / "to-label.csv", truth, labels)
+    progress.note(f"\nThe first {simulated.LABELS} rows of to-label.csv get simulated labels.")
+    simulated.write_labels(out / "to-label.csv", truth, labels)
     return run(labels)

@@ -21,14 +21,14 @@ from shiftproof.evaluation.logits import compute_logits
 from shiftproof.evaluation.recalibration import calibrate_afresh
 from shiftproof.evaluation.temperature import fit_temperature
 from shiftproof.evaluation.thresholds import Target
+from shiftproof.jobs.derived_model import DerivedModel
+from shiftproof.jobs.folder import check_outside
 from shiftproof.methods.merging.weights import average, check_alpha, interpolate, kinship
 from shiftproof.models import saved
 from shiftproof.models.abstention import Thresholds
 from shiftproof.models.architectures import Builder
 from shiftproof.models.classifier import Classifier, pool
 from shiftproof.models.shortcuts.eight_bit import dequantised, has_eight_bits
-from shiftproof.study.options import check_outside
-from shiftproof.study.storage.derived_model import DerivedModel
 from shiftproof.training.hardware import choose_device
 
 _LEAST_KINSHIP = 0.5

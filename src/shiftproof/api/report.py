@@ -10,7 +10,7 @@ from shiftproof.core.set_names import logit_names
 from shiftproof.core.settings import StrPath
 from shiftproof.field.folder import FieldFolder
 from shiftproof.study.results import assemble
-from shiftproof.study.storage.folder import FORMAT, StudyFolder
+from shiftproof.study.storage.folder import StudyFolder
 from shiftproof.verdict import Criteria
 
 
@@ -74,6 +74,6 @@ def _from_results_alone(folder: StudyFolder, changes: dict[str, Any]) -> dict[st
             f"{folder.path}: the study is not finished, or its logits were removed. "
             "Run the command that started it again; it goes on from its checkpoints."
         )
-    content = formats.read_json(folder.results, FORMAT)
+    content = folder.read_results()
     assemble.write_page(folder, content)
     return content

@@ -14,9 +14,9 @@ from shiftproof.core import files, formats, out_folder
 from shiftproof.core.errors import InputError, did_you_mean
 from shiftproof.core.progress import Progress
 from shiftproof.core.settings import StrPath, choose, optional_path
+from shiftproof.jobs.echo import flags
 from shiftproof.models.saved import versions
 from shiftproof.report.charts import house_style
-from shiftproof.study.results import command_line
 from shiftproof.study.storage.folder import FORMAT
 from shiftproof.training.hardware import choose_device
 
@@ -66,7 +66,7 @@ def reproduce(
     folder, display = Path(out) / f"{name}-{scale}", Progress(progress)
     if not (folder / _RESULT).is_file():
         out_folder.check_free(folder)
-    options = command_line.flags(scale=scale, data_root=data_root, device=device, out=out)
+    options = flags(scale=scale, data_root=data_root, device=device, out=out)
     typed = shlex.join(["shiftproof", "reproduce", name, *options])
     display.note(f"Claim:  {claim.statement}\nExpect: {experiment.expected_time}")
     place = ClaimContext(

@@ -14,17 +14,17 @@ from shiftproof.data.reading import Reading
 from shiftproof.data.sources import Data, open_data
 from shiftproof.evaluation.class_counts import BY_CLASS
 from shiftproof.evaluation.thresholds import Target
+from shiftproof.fitting.context import FitContext, prepare
+from shiftproof.fitting.dry_run import dry_run
+from shiftproof.fitting.fit import fits_of
+from shiftproof.fitting.options import TrainingOptions
+from shiftproof.fitting.run import RunError, Trained, train_run
+from shiftproof.jobs.folder import Manifest, check_outside, differences_between
+from shiftproof.jobs.model_folder import ModelFolder
 from shiftproof.methods.catalogue import BASELINE
 from shiftproof.methods.spec import Spec, parse_specs
 from shiftproof.models.damage import describe_damage
 from shiftproof.report.wording import promises
-from shiftproof.study.options import TrainingOptions, check_outside
-from shiftproof.study.prepare.context import StudyContext, prepare
-from shiftproof.study.run.dry_run import dry_run
-from shiftproof.study.run.fit import fits_of
-from shiftproof.study.run.run import RunError, Trained, train_run
-from shiftproof.study.storage.manifest import Manifest, differences_between
-from shiftproof.study.storage.model_folder import ModelFolder
 from shiftproof.training.hardware import own_device
 from shiftproof.training.team import Team, joined
 
@@ -76,7 +76,7 @@ def train(given: _Arguments) -> Path:
         parts = open_data(given.data, reading=given.group(Reading))
         options = replace(options, device=str(where))
         context = prepare(
-            parts, options, display, target=target, begun_with=folder.begun(), specs=[spec]
+            parts, options, display, target=target, begun_with=folder.settings(), specs=[spec]
         )
         request = _request(context, spec, seed)
         _check_team(team, context, request)
@@ -106,7 +106,7 @@ def _tell_outcome(folder: ModelFolder, target: Target) -> None:
 
 
 def _train(
-    context: StudyContext,
+    context: FitContext,
     spec: Spec,
     seed: int,
     folder: ModelFolder,
@@ -129,7 +129,7 @@ def _train(
     display.note(promises(asdict(trained.model.thresholds)))
 
 
-def _alarms(context: StudyContext, trained: Trained) -> list[str]:
+def _alarms(context: FitContext, trained: Trained) -> list[str]:
     counts = context.splits.train.known_labels.bincount().tolist()
     sizes = dict(zip(context.factory.classes, counts, strict=False))
     imbalance = describe_imbalance(sizes, "training images")
@@ -138,7 +138,7 @@ def _alarms(context: StudyContext, trained: Trained) -> list[str]:
     return [*found, *filter(None, [trained.at_chance])]
 
 
-def _request(context: StudyContext, spec: Spec, seed: int) -> Manifest:
+def _request(context: FitContext, spec: Spec, seed: int) -> Manifest:
     """What must be the same for a stopped run to go on."""
     # Every setting, since the text leaves out the defaults, which another release may change.
     own = {f"{name}:{key}": x for name, each in spec.settings.items() for key, x in each.items()}
@@ -146,7 +146,7 @@ def _request(context: StudyContext, spec: Spec, seed: int) -> Manifest:
     return {"kind": "model", "settings": settings, "inputs": context.fingerprints(), "sets": {}}
 
 
-def _check_team(team: Team, context: StudyContext, request: Manifest) -> None:
+def _check_team(team: Team, context: FitContext, request: Manifest) -> None:
     for other in team.from_all(request):
         if differences := differences_between(other, request):
             raise InputError(

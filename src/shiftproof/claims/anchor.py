@@ -26,8 +26,8 @@ from shiftproof.claims.settings import (
 )
 from shiftproof.claims.studies import Studies
 from shiftproof.claims.study import StudyConfig
+from shiftproof.fitting.options import TrainingOptions
 from shiftproof.models.small_cnn import small_cnn
-from shiftproof.study.options import TrainingOptions
 
 _PLAIN, _UNMASKED, _MASKED = "erm", "anchor:mask=0", "anchor"
 _FORMS = (_PLAIN, _UNMASKED, "anchor:mask=0.25")  # The authors' rate on CIFAR.

@@ -13,7 +13,7 @@ from shiftproof.claims.measures.other_data import anomaly_auroc
 from shiftproof.claims.settings import SIDE, THOUSAND, WHOLE, on_a_gpu, paper_study, varied
 from shiftproof.claims.studies import Studies
 from shiftproof.claims.study import StudyConfig
-from shiftproof.study.options import TrainingOptions
+from shiftproof.fitting.options import TrainingOptions
 
 _RIVALS = {
     "an ensemble at equal cost": None,

@@ -9,7 +9,7 @@ from shiftproof.claims.settings import on_a_gpu
 from shiftproof.claims.studies import Studies
 from shiftproof.claims.study import StudyConfig
 from shiftproof.core.set_names import SHIFT
-from shiftproof.study.options import TrainingOptions
+from shiftproof.fitting.options import TrainingOptions
 
 # What a CPU affords of the whole network, fixed so that a GPU runs the same.
 _PACS = StudyConfig(

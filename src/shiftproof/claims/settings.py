@@ -6,7 +6,7 @@ from typing import Any
 from shiftproof.claims.measures.corrupted import Corrupted
 from shiftproof.claims.study import StudyConfig
 from shiftproof.corruptions.catalogue import QUICK_SEVERITIES
-from shiftproof.study.options import TrainingOptions
+from shiftproof.fitting.options import TrainingOptions
 
 SIDE = StudyConfig(
     name="cifar10-2k",

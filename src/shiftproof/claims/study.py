@@ -9,11 +9,12 @@ from torch import Tensor
 
 from shiftproof.claims.claim import ClaimContext
 from shiftproof.core.progress import Progress
+from shiftproof.fitting.options import TrainingOptions
 from shiftproof.methods.spec import parse_specs
 from shiftproof.models import saved
 from shiftproof.models.classifier import Classifier
 from shiftproof.study.execute.runner import LocalRunner
-from shiftproof.study.options import SetOptions, StudyOptions, TrainingOptions
+from shiftproof.study.options import SetOptions, StudyOptions
 from shiftproof.study.prepare.study import prepare_study
 from shiftproof.study.storage.folder import RunFolder, StudyFolder
 from shiftproof.study.study import run_study

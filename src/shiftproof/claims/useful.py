@@ -18,7 +18,7 @@ from shiftproof.claims.settings import (
 from shiftproof.claims.studies import Studies
 from shiftproof.claims.study import StudyConfig
 from shiftproof.claims.useful_toy import Toy
-from shiftproof.study.options import TrainingOptions
+from shiftproof.fitting.options import TrainingOptions
 
 # Few images and many epochs, so that the training error ends near zero as in the paper.
 _HEADLINE = varied(SIDE, "cifar10-4k-fitted", limit=4000, epochs=80)

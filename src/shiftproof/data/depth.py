@@ -19,7 +19,7 @@ _TAILS = 0.5, 99.5  # percentiles. Hot and dead pixels lie beyond them.
 _FEW_LEVELS = 40  # of 255
 
 
-def with_range(geometry: Geometry, source: Source, *, search: bool = True) -> Geometry:
+def with_range(geometry: Geometry, source: Source) -> Geometry:
     """`geometry` with a pixel range, if it has none and these images need one.
 
     Raises:
@@ -30,7 +30,7 @@ def with_range(geometry: Geometry, source: Source, *, search: bool = True) -> Ge
     if len(faults) == min(_PROBED, len(source)):
         raise InputError(str(faults[0]))
     deep = [raster for raster in probed if raster.is_deep]
-    if geometry.pixel_range or not search or not deep or any(x.has_own_range for x in deep):
+    if geometry.pixel_range or not deep or any(x.has_own_range for x in deep):
         return geometry
     return replace(geometry, pixel_range=_found(geometry, source))
 

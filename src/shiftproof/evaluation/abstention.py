@@ -10,7 +10,6 @@ from torch import Tensor
 
 from shiftproof import metrics
 from shiftproof.evaluation.logits import Outputs
-from shiftproof.evaluation.thresholds import right_above
 from shiftproof.metrics.corruption import ALEXNET
 from shiftproof.models.abstention import (
     FROM_FEATURES,
@@ -32,19 +31,17 @@ class AbstentionScorer:
     thresholds: Thresholds
     test: tuple[Outputs, Tensor] | None
     reference_scores: Tensor
-    right_above: float | None
 
     @classmethod
     def of(
         cls, temperature: float, thresholds: Thresholds, test: tuple[Outputs, Tensor] | None
     ) -> "AbstentionScorer":
         scores = torch.tensor(thresholds.familiar)
-        scorer = cls(temperature, thresholds, test, scores, thresholds.right_above)
+        scorer = cls(temperature, thresholds, test, scores)
         if test is None:
             return scorer
         said = scorer.assess(test[0])  # It is the larger sample, and a foreign model has no other.
-        above = right_above(said.confidence, said.log_probabilities.argmax(dim=1) == test[1])
-        return replace(scorer, reference_scores=said.anomaly, right_above=above)
+        return replace(scorer, reference_scores=said.anomaly)
 
     @property
     def has_sets(self) -> bool:
@@ -103,13 +100,11 @@ class AbstentionScorer:
             "anomalous": _share(said.anomalous),
             "set_size": _share(said.candidates.sum(dim=1)) if self.has_sets else None,
         }
-        above = self.right_above
         return {
             "abstention": abstention if self.thresholds.images else None,
             "distance": metrics.auroc(self.reference_scores, said.anomaly)
             if len(self.reference_scores)
             else None,
-            "estimated_accuracy": None if above is None else _share(said.confidence >= above),
         }
 
     def anomalies(self, outputs: Outputs) -> dict[str, Any]:

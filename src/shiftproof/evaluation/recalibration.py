@@ -20,6 +20,7 @@ from shiftproof.data.units import sketch
 from shiftproof.evaluation.calibration import MOST_REFERENCES, fit_feature_bank, set_thresholds
 from shiftproof.evaluation.chance import warn_at_chance
 from shiftproof.evaluation.logits import Outputs, compute_outputs
+from shiftproof.evaluation.references import distances_to_others
 from shiftproof.evaluation.temperature import fit_temperature
 from shiftproof.evaluation.thresholds import USUAL_TAIL, Target
 from shiftproof.models.abstention import Assessment, anomaly_scores
@@ -121,13 +122,7 @@ def _as_references(
     was_refused = _assess(model, junk).anomalous
     rows = stratified_part(images, MOST_REFERENCES, "references")
     added, units = outputs["features"][rows], images.units
-    distances = torch.cat(
-        [
-            # Each image is scored as a new one would be: without itself, or others of its unit.
-            1 - (part @ added.T).masked_fill(own[:, None] == units[rows], -1).amax(dim=1)
-            for part, own in zip(outputs["features"].split(1024), units.split(1024), strict=True)
-        ]
-    )
+    distances = distances_to_others(outputs["features"], units, added, units[rows])
     trial = copy.copy(model)
     scores = outputs | {"knn": distances.minimum(outputs["knn"])}
     calibrated = _fit(trial, images, replace(target, anomaly_score="knn"), scores)

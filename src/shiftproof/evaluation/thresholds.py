@@ -5,9 +5,7 @@ That also holds when a second score is cut among the images that the first one l
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -112,8 +110,7 @@ def fit_thresholds(
     The anomaly threshold goes above `anomaly_limit` only as far as the target's coverage needs.
     """
     probabilities, count = log_probabilities.exp(), len(anomaly)
-    confidence, predicted = probabilities.max(dim=1)
-    correct = None if labels is None else predicted == labels
+    confidence = probabilities.amax(dim=1)
     least, most, left, coverage = _cut(confidence, anomaly, target.coverage, anomaly_limit)
     promises, classes = {"coverage": coverage}, probabilities.shape[1]
     groups = [] if labels is None or not target.by_class else [labels == k for k in range(classes)]
@@ -124,18 +121,6 @@ def fit_thresholds(
         least, limits = min(own.confidence for own in cuts), [own.anomaly for own in cuts]
         most = None if None in limits else max(limit or 0.0 for limit in limits)
 
-    unmet = None
-    if target.max_error and correct is not None and labels is not None:
-        answers = confidence[left], correct[left]
-        bound = partial(error_threshold, *answers, delta=DELTA)
-        if groups:
-            bound = partial(class_error_threshold, *answers, labels[left], classes, delta=DELTA)
-        if (above := bound(target.max_error)) is None:
-            unmet = _out_of_reach(bound, target)
-        else:
-            least = float(np.nextafter(np.float32(above), np.float32(2))) if above > 0 else 0.0
-            promises = {"max_error": target.max_error}
-
     candidates = [0.0]
     if labels is not None:
         promises["set_coverage"] = target.set_coverage or _SET_COVERAGE
@@ -144,7 +129,7 @@ def fit_thresholds(
         candidates = [_lowest_kept(own, promises["set_coverage"]) for own in parts]
     by_class = [name for name in promises if groups and (name != "coverage" or target.coverage)]
     kept, order = min(count, _REFERENCE_SCORES), anomaly.argsort(descending=True, stable=True)
-    return Thresholds(
+    usual = Thresholds(
         confidence=least,
         anomaly=most,
         anomaly_score=score,
@@ -154,17 +139,51 @@ def fit_thresholds(
         promises=promises,
         images=count,
         familiar=tuple(anomaly[order[((torch.arange(kept) + 0.5) * count / kept).long()]].tolist()),
-        right_above=None if correct is None else right_above(confidence, correct),
-    ), unmet
+    )
+    if not target.max_error or labels is None:
+        return usual, None
+    answers = log_probabilities[left], labels[left]
+    if bounded := guaranteed(usual, *answers, target):
+        return bounded, None
+    laxer = (percent / 100 for percent in range(1, 100) if percent / 100 > target.max_error)
+    best = next((e for e in laxer if guaranteed(usual, *answers, replace(target, max_error=e))), 0)
+    return usual, (
+        f"--max-error {target.max_error:g} cannot be guaranteed"
+        f"{' for each class' * bool(target.by_class)}: this model errs too often for its "
+        f"calibration images to show it{f', though they do show {best:g}' if best else ''}"
+    )
 
 
-def right_above(confidence: Tensor, correct: Tensor) -> float:
-    """The threshold of average thresholded confidence (Garg et al. 2022).
+def guaranteed(
+    usual: Thresholds,
+    log_probabilities: Tensor,
+    labels: Tensor,
+    target: Target,
+    delta: float = DELTA,
+) -> Thresholds | None:
+    """`usual`, with the least confidence that keeps `max_error`, if these answers can show one.
 
-    As many images lie below it as are wrong, so the share above it estimates a set's accuracy.
+    They are those of independent images that had no part in the model, and are not anomalous.
     """
-    ordered, wrong = confidence.sort().values, int((~correct).sum())
-    return ordered[max(wrong - 1, 0) : wrong + 1].double().mean().item()
+    assert target.max_error is not None
+    if not len(labels):
+        return None
+    confidence, predicted = log_probabilities.exp().max(dim=1)
+    answers, classes = (confidence, predicted == labels), log_probabilities.shape[1]
+    if target.by_class:
+        above = class_error_threshold(*answers, labels, classes, target.max_error, delta)
+    else:
+        above = error_threshold(*answers, target.max_error, delta)
+    if above is None:
+        return None
+    least = float(np.nextafter(np.float32(above), np.float32(2))) if above > 0 else 0.0
+    others = {name: rate for name, rate in usual.promises.items() if name != "coverage"}
+    return replace(
+        usual,
+        confidence=least,
+        promises={"max_error": target.max_error} | others,
+        by_class=("max_error", *usual.by_class) if target.by_class else usual.by_class,
+    )
 
 
 class _Cut(NamedTuple):
@@ -205,13 +224,3 @@ def _lowest_kept(of_truth: Tensor, coverage: float) -> float:
 
 def _tail(count: int) -> int:
     return max(1, allowed_beyond(count, USUAL_TAIL))
-
-
-def _out_of_reach(bound: Callable[[float], float | None], target: Target) -> str:
-    wanted, whom = target.max_error or 0.0, " for each class" * bool(target.by_class)
-    laxer = (percent / 100 for percent in range(1, 100) if percent / 100 > wanted)
-    best = next((e for e in laxer if bound(e) is not None), None)
-    return (
-        f"--max-error {wanted:g} cannot be guaranteed{whom}: this model errs too often for its "
-        f"calibration images to show it{f', though they do show {best:g}' if best else ''}"
-    )

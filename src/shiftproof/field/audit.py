@@ -1,20 +1,23 @@
 """The field's figure for a model that the user already has. Nothing is trained."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor, nn
 
-from shiftproof.core.errors import warn
 from shiftproof.core.progress import Progress
 from shiftproof.evaluation.chance import warn_at_chance
 from shiftproof.evaluation.familiar import warn_if_familiar
 from shiftproof.features.extractor import Extractor
-from shiftproof.field import gallery, results
-from shiftproof.field.asking import ask_for_labels
 from shiftproof.field.folder import FieldFolder
-from shiftproof.field.gallery import Album
-from shiftproof.field.images import MOST_SAMPLED, FieldImages, FieldListing
+from shiftproof.field.images.sample import MOST_SAMPLED, FieldImages, FieldListing
+from shiftproof.field.labelling.asking import ask_for_labels
 from shiftproof.field.labelling.labels import keep_labels
-from shiftproof.field.results import Results
+from shiftproof.field.options import FieldOptions
+from shiftproof.field.results import document, gallery
+from shiftproof.field.results.gallery import Album
+from shiftproof.jobs.results import Results, setup_of
 from shiftproof.models.abstention import Assessment
 from shiftproof.models.classifier import Classifier
 from shiftproof.models.loading import LoadedModel
@@ -32,23 +35,36 @@ class _Outputs(nn.Module):
         return torch.cat([said.log_probabilities, said.anomaly[:, None]], dim=1)
 
 
-def run_audit(
+@contextmanager
+def audited(
+    loaded: LoadedModel,
+    options: FieldOptions,
+    folder: FieldFolder,
+    progress: Progress,
+    words: Sequence[str],
+    skip_bad: bool,
+) -> Iterator[Results]:
+    """Hold the folder, and give the results to publish. `words` are the command's other ones."""
+    listing = FieldListing.open(options, folder.path, loaded.model.classes, ())
+    typed = vars(options) | {"skip_bad": skip_bad}
+    commands = document.commands(["evaluate", loaded.name, *words], typed, folder.path)
+    with folder.opened("field-evaluation"):
+        yield _measured(loaded, listing, folder, progress, commands, skip_bad)
+
+
+def _measured(
     loaded: LoadedModel,
     listing: FieldListing,
     folder: FieldFolder,
     progress: Progress,
-    *,
     commands: tuple[str, str],
     skip_bad: bool,
 ) -> Results:
-    """The caller holds the folder. The results still lack their warnings."""
     model = loaded.model
     keep_labels(folder.path, listing.labels)
     field = listing.read(MOST_SAMPLED, model.preprocessing.geometry, progress, skip_bad)
     field.answers.warn_of_bias()
     warn_if_familiar(loaded.name, model, {"field": field.images.subset(field.answers.random)})
-    if loaded.warning:
-        warn(loaded.warning)
     ask_for_labels(folder.path, field, None)
 
     said, album = _assess(loaded, field, progress), Album(folder.path, listing.source, field.images)
@@ -56,19 +72,14 @@ def run_audit(
     rows = field.answers.codes >= 0
     warn_at_chance(loaded.name, model, {"field": (guesses[rows], field.answers.codes[rows])})
     by_class = gallery.by_class(model.classes, None, album, field.answers.distinct, guesses)
-    return results.assemble(
+    return document.assemble(
         "field-evaluation",
         model,
         place=loaded.name,
         summary=f"This is {loaded.name} as it stands, with {len(model.classes):,} classes.",
-        setup={
-            "field": listing.source.origin,
-            "pretrained": loaded.provenance.get("pretrained", False),
-            "device": model.device.type,
-        },
+        setup=setup_of(model, loaded.provenance) | {"field": listing.source.origin},
         commands=commands,
-        warnings=(),
-        field=results.field_results(field, album, said, worth=1) | {"gallery": by_class},
+        field=document.field_results(field, album, said, worth=1) | {"gallery": by_class},
     )
 
 

@@ -20,7 +20,8 @@ from typing import Any, Literal
 
 from shiftproof.core import files, formats, out_folder
 from shiftproof.core.errors import InputError, warn
-from shiftproof.field.planning import Plan
+from shiftproof.field.members.planning import Plan
+from shiftproof.jobs.folder import JobFolder
 from shiftproof.models import saved
 from shiftproof.models.classifier import Classifier
 from shiftproof.models.damage import describe_damage, is_whole
@@ -33,33 +34,27 @@ _COMMANDS = {"auto": "auto", "field-evaluation": "evaluate --field"}
 Kind = Literal["auto", "field-evaluation"]
 
 
-class FieldFolder:
+class FieldFolder(JobFolder):
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.manifest = path / "field.json"
+        super().__init__(path, "field.json", FORMAT)
         self.model = path / "model"
-        self.results = path / "results.json"
-        self.report = path / "report.html"
         self.backbones = path / "backbones"
         self.study = path / "study"
 
     def check_ours(self, kind: Kind) -> None:
         """Refuse a folder that holds other work."""
-        if self.manifest.is_file():
-            if (found := self._read().get("kind")) != kind:
-                raise InputError(
-                    f"{self.path}: holds the work of `{_COMMANDS.get(str(found), found)}`, and "
-                    "nothing is overwritten. Choose another --out."
-                )
-        else:
-            out_folder.check_free(self.path)
+        if (found := (self.read_manifest() or {"kind": kind}).get("kind")) != kind:
+            raise InputError(
+                f"{self.path}: holds the work of `{_COMMANDS.get(str(found), found)}`, and "
+                "nothing is overwritten. Choose another --out."
+            )
 
     @contextmanager
     def opened(self, kind: Kind) -> Iterator[None]:
         with out_folder.locked(self.path):
             self.check_ours(kind)
             if not self.manifest.is_file():
-                formats.write_json(self.manifest, {"format": FORMAT, "kind": kind})
+                self.write_manifest({"kind": kind})
             yield
 
     def stored_plan(self, request: Mapping[str, Any]) -> Plan | None:
@@ -69,7 +64,7 @@ class FieldFolder:
             return Plan(**stored["plan"]) if stored.get("request") == request else None
 
     def store_plan(self, request: Mapping[str, Any], plan: Plan) -> None:
-        formats.write_json(self.manifest, self._read() | {"request": request, "plan": asdict(plan)})
+        self.write_manifest(self._read() | {"request": request, "plan": asdict(plan)})
 
     def update_plan(self, plan: Plan) -> None:
         self.store_plan(self._read()["request"], plan)
@@ -105,12 +100,12 @@ class FieldFolder:
         return self.write_report()
 
     def write_report(self) -> dict[str, Any]:
-        results = formats.read_json(self.results, FORMAT)
+        results = self.read_results()
         if results["kind"] == "auto" and not is_whole(self.model):
             damage = describe_damage(self.model, "It cannot be used. Run auto again to mend it.")
             warn(damage)
             results["warnings"].append(damage)
-        files.write_bytes(self.report, render(results, self.path).encode(errors="replace"))
+        self.write_page(render(results, self.path))
         return results
 
     def _holds(self, identity: str) -> bool:
@@ -120,4 +115,4 @@ class FieldFolder:
             return False
 
     def _read(self) -> dict[str, Any]:
-        return formats.read_json(self.manifest, FORMAT)
+        return self.read_manifest() or {}

@@ -1,21 +1,19 @@
 """What the user asked of the field job, checked before any work starts."""
 
-import dataclasses
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 
 from shiftproof.core.errors import InputError
 from shiftproof.core.settings import StrPath, flag
-from shiftproof.data.image_options import ImageOptions
 from shiftproof.data.reading import Reading
 from shiftproof.data.sources import Data
 from shiftproof.evaluation.thresholds import Target
-from shiftproof.models.hugging_face.zero_shot import check_descriptions, check_prompts
-from shiftproof.study.options import check_workers
+from shiftproof.fitting.options import NetworkOptions
+from shiftproof.jobs.pools import WorkerOptions
 from shiftproof.training.hardware import PRECISIONS
 
 INT8 = "int8"
@@ -38,7 +36,7 @@ class FieldOptions(Reading):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AutoOptions(FieldOptions, ImageOptions):
+class AutoOptions(FieldOptions, NetworkOptions, WorkerOptions):
     """None leaves a choice to `auto`. `budget` is in minutes."""
 
     add_class: str | Sequence[str] | None = None
@@ -49,17 +47,11 @@ class AutoOptions(FieldOptions, ImageOptions):
     max_error: float | None = None
     coverage: float | None = None
     max_megabytes: float | None = None
-    prompt: Sequence[str] | None = None
-    describe: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    skip_bad: bool = False
-    device: str | None = None
-    precision: str | None = None
-    workers: int | None = None
-    scheduler: str | None = None
 
     def __post_init__(self) -> None:
         FieldOptions.__post_init__(self)
-        ImageOptions.__post_init__(self)
+        NetworkOptions.__post_init__(self)
+        WorkerOptions.__post_init__(self)
         for name in ("budget", "max_megabytes"):
             value = getattr(self, name)
             is_number = isinstance(value, Real) and not isinstance(value, bool)
@@ -74,14 +66,14 @@ class AutoOptions(FieldOptions, ImageOptions):
             raise InputError("--same-mix and --add-class are about the field. Add --field DATA.")
         if len(set(self.models)) < len(self.models):
             raise InputError("--model names one backbone twice. Give each once.")
-        if self.prompt is not None:
-            check_prompts(self.prompt)
-        check_descriptions(self.describe)
-        Target(max_error=self.max_error, coverage=self.coverage)
-        check_workers(self.workers, self.scheduler)
+        self.target  # noqa: B018  (It checks itself.)
         if self.precision not in (None, INT8, *PRECISIONS):
             known = ", ".join([INT8, *PRECISIONS])
             raise InputError(f"Unknown precision {self.precision!r}. Choose {known}.")
+
+    @property
+    def target(self) -> Target:
+        return Target(max_error=self.max_error, coverage=self.coverage)
 
     @property
     def float_precision(self) -> str | None:

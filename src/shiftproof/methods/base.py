@@ -30,7 +30,6 @@ class RunContext:
         fit_plain: Trains a new network with no method, on a schedule of so many epochs, with this
             objective, until a function of the number of finished epochs says stop. The text
             names its checkpoint.
-        is_from_first_release: Release 0.1.0 began the work, which goes on with its defaults.
         once: Computes the value for a key, or returns what another run of the study computed.
     """
 
@@ -46,7 +45,6 @@ class RunContext:
     pretrained: bool
     frozen: bool = False
     blocks: int | None = None
-    is_from_first_release: bool = False
     once: Callable[[Hashable, Callable[[], Any]], Any] = lambda key, compute: compute()
     findings: Findings = field(default_factory=Findings)
 

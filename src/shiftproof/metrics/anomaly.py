@@ -1,6 +1,7 @@
 """How well a score tells anomalies from normal images. A higher score means more anomalous."""
 
 import torch
+from torch import Tensor
 
 from shiftproof.metrics.inputs import Values, as_scores
 
@@ -14,11 +15,9 @@ def auroc(normal: Values, anomalous: Values) -> float:
         normal: (N,) scores of normal images.
         anomalous: (A,) scores of anomalies.
     """
-    ordered = as_scores(normal, "normal").sort().values
-    anomalies = as_scores(anomalous, "anomalous")
-    below = torch.searchsorted(ordered, anomalies)
-    below_or_tied = torch.searchsorted(ordered, anomalies, right=True)
-    return (below + below_or_tied).sum().item() / (2 * len(ordered) * len(anomalies))
+    from sklearn.metrics import roc_auc_score  # It takes a second, and `predict` never needs it.
+
+    return float(roc_auc_score(*_joined(normal, anomalous)))
 
 
 def fpr95(normal: Values, anomalous: Values) -> float:
@@ -41,10 +40,13 @@ def aupr(normal: Values, anomalous: Values) -> float:
 
     Chance is the anomalies' share of all the images.
     """
-    normals, anomalies = (
-        as_scores(scores, name).sort().values
-        for scores, name in ((normal, "normal"), (anomalous, "anomalous"))
-    )
-    caught = len(anomalies) - torch.searchsorted(anomalies, anomalies)
-    false_alarms = len(normals) - torch.searchsorted(normals, anomalies)
-    return (caught.double() / (caught + false_alarms)).mean().item()
+    from sklearn.metrics import average_precision_score
+
+    return float(average_precision_score(*_joined(normal, anomalous)))
+
+
+def _joined(normal: Values, anomalous: Values) -> tuple[Tensor, Tensor]:
+    """Which images are anomalies, and the ranks of their scores, which may be infinite."""
+    normals = as_scores(normal, "normal")
+    scores = torch.cat([normals, as_scores(anomalous, "anomalous")])
+    return torch.arange(len(scores)) >= len(normals), scores.unique(return_inverse=True)[1]

@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-from scipy.special import betaincinv
 from torch import Tensor
 
 from shiftproof.core.errors import InputError
@@ -15,6 +14,7 @@ from shiftproof.metrics.inputs import (
     as_probabilities,
     as_scores,
 )
+from shiftproof.metrics.intervals import exact_interval
 
 
 def accuracy(probabilities: Values, labels: Values) -> float:
@@ -114,6 +114,5 @@ def worst_group(correct: Values, groups: Values) -> dict[str, Any]:
         "group": int(numbers[worst]),
         "n": n,
         "accuracy": right / n,
-        "low": float(betaincinv(right, n - right + 1, 0.025)) if right else 0.0,
-        "high": float(betaincinv(right + 1, n - right, 0.975)) if right < n else 1.0,
+        **dict(zip(("low", "high"), exact_interval(right, n), strict=True)),
     }

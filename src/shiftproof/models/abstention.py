@@ -47,7 +47,6 @@ class Thresholds:
             `coverage` and `set_coverage`.
         by_class: The `promises` that hold among the images of each true class.
         familiar: Up to 100 evenly spaced anomaly scores of those images.
-        right_above: The confidence that as many of them exceed as are classified right.
     """
 
     confidence: float = 0.0
@@ -57,12 +56,11 @@ class Thresholds:
     promises: Mapping[str, float] = field(default_factory=dict)
     images: int = 0
     familiar: tuple[float, ...] = ()
-    right_above: float | None = None
     class_candidates: tuple[float, ...] = ()
     by_class: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        numbers = [self.confidence, self.anomaly or 0, self.candidate, self.right_above or 0]
+        numbers = [self.confidence, self.anomaly or 0, self.candidate]
         numbers += self.class_candidates
         if self.anomaly_score not in SCORES or not torch.tensor(numbers).isfinite().all():
             raise ValueError("its thresholds are impossible")
@@ -70,8 +68,8 @@ class Thresholds:
     @classmethod
     def read(cls, content: Mapping[str, Any]) -> "Thresholds":
         """Raises a built-in error for a value of the wrong kind."""
-        values = dict(content)
-        for name in ("confidence", "anomaly", "candidate", "right_above"):
+        values = {key: x for key, x in content.items() if key != "right_above"}  # Stored up to 0.2.
+        for name in ("confidence", "anomaly", "candidate"):
             if name in values and (values[name] is not None or getattr(cls, name) is not None):
                 values[name] = float(values[name])
         for name, kind in (("familiar", float), ("class_candidates", float), ("by_class", str)):

@@ -34,9 +34,13 @@ class FeatureBank(nn.Module):
             self.register_buffer(name, tensors[name].to(torch.float32, copy=True))
 
     @classmethod
-    def fit(cls, features: Tensor, labels: Tensor) -> "FeatureBank":
-        """All classes share one covariance, which is shrunk a tenth of the way to a sphere."""
-        points, index = features.double(), labels.unique(return_inverse=True)[1]
+    def fit(cls, features: Tensor, labels: Tensor, most: int | None = None) -> "FeatureBank":
+        """All classes share one covariance, which is shrunk a tenth of the way to a sphere.
+
+        It comes from at most `most` of the features.
+        """
+        some = slice(None, None, most and -(-len(features) // most))
+        points, index = features[some].double(), labels[some].unique(return_inverse=True)[1]
         means = F.one_hot(index).double().T @ points / index.bincount()[:, None]
         _, spreads, directions = torch.linalg.svd(points - means[index], full_matrices=False)
         variances = spreads**2 / len(points)

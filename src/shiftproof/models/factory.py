@@ -3,7 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import torch
@@ -14,7 +14,7 @@ from shiftproof.core.seeds import derive_seed, global_seed
 from shiftproof.data.geometry import Geometry
 from shiftproof.models.architectures import Architecture, Builder
 from shiftproof.models.heads import as_backbone, build_head, last_layer
-from shiftproof.models.hugging_face import hub, zero_shot
+from shiftproof.models.hugging_face import zero_shot
 from shiftproof.models.preprocessing import Preprocessing
 from shiftproof.models.start import Start
 
@@ -142,16 +142,6 @@ class ModelFactory:
             for weight in (w for w in member.parameters() if w.ndim > 1 and w is not head):
                 digest.update(weight.detach().float().contiguous().numpy().data)
         return digest.hexdigest()
-
-    def as_begun(self, fingerprint: str) -> "ModelFactory":
-        """Release 0.1.0 built SigLIP with no text head. Work that it began goes on that way."""
-        config = self.architecture.config or {}
-        if hub.EMBEDS not in config or self.start.stored or self.fingerprint() == fingerprint:
-            return self
-        unmarked = {key: value for key, value in config.items() if key != hub.EMBEDS}
-        start = replace(self.start, architecture=replace(self.architecture, config=unmarked))
-        earlier = replace(self, start=start)
-        return earlier if earlier.fingerprint() == fingerprint else self
 
     def _build(self, seed: int, member: int) -> nn.Module:
         with global_seed(derive_seed(seed, "starting weights", member)):

@@ -6,16 +6,18 @@ from typing import NamedTuple
 
 from shiftproof.core.errors import InputError, collected_warnings
 from shiftproof.core.progress import Progress
+from shiftproof.fitting.fit import fits_of
+from shiftproof.jobs.folder import Manifest, check_outside
+from shiftproof.jobs.pools import Pool
+from shiftproof.jobs.results import Results
 from shiftproof.methods.spec import parse_spec
 from shiftproof.models.damage import describe_damage
 from shiftproof.study.execute import scheduler
 from shiftproof.study.execute.parallel import runner_on
-from shiftproof.study.execute.pools import Pool, open_pool
 from shiftproof.study.execute.runner import LocalRunner, Runner
-from shiftproof.study.options import StudyOptions, check_outside
+from shiftproof.study.options import StudyOptions
 from shiftproof.study.prepare.backbones import PreparedBackbone, prepare_backbones
 from shiftproof.study.results import assemble, command_line
-from shiftproof.study.run.fit import fits_of
 from shiftproof.study.storage import manifest
 from shiftproof.study.storage.folder import StudyFolder
 
@@ -28,12 +30,12 @@ class _Plan(NamedTuple):
     schedule: scheduler.Schedule
 
 
-def run_study(options: StudyOptions, out: Path, progress: Progress) -> assemble.Results:
+def run_study(options: StudyOptions, out: Path, progress: Progress) -> Results:
     """Train each method on each backbone with each seed, measure them all, and recommend one."""
     folder = StudyFolder(out)
     check_outside(folder.path, [options.data, *options.sets.all_data()])
     begun = manifest.begun_in(folder)
-    opened_pool = open_pool(options.workers, options.scheduler, options.training.device)
+    opened_pool = options.open_pool(options.training.device)
     with collected_warnings() as warnings, opened_pool as pool:
         # Prepare. Whatever is wrong with the input stops the study here.
         backbones = prepare_backbones(options, folder.checkpoints, begun, progress)
@@ -74,7 +76,7 @@ def run_study(options: StudyOptions, out: Path, progress: Progress) -> assemble.
             return assemble.publish(folder, study, options.criteria)
 
 
-def _manifest(options: StudyOptions, backbones: Sequence[PreparedBackbone]) -> manifest.Manifest:
+def _manifest(options: StudyOptions, backbones: Sequence[PreparedBackbone]) -> Manifest:
     command = command_line.compare_words(options, [each.context for each in backbones])
     requested = manifest.of_comparison(backbones, command, options.criteria)
     return requested | {"repeat_with": options.repeat_with}

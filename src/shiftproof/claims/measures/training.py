@@ -11,10 +11,10 @@ from shiftproof.claims.measures.measure import Measure
 from shiftproof.claims.study import Finished
 from shiftproof.core.batch import Batch, Step
 from shiftproof.data.splits import stratified_part
+from shiftproof.fitting.fit import accuracy_on
+from shiftproof.fitting.learner import Learner
 from shiftproof.methods.spec import parse_spec
 from shiftproof.study.measure.sharpness import IMAGES, landscape_of
-from shiftproof.study.run.fit import accuracy_on
-from shiftproof.study.run.learner import Learner
 from shiftproof.study.storage.folder import RunFolder
 from shiftproof.training.plain import summed_cross_entropy
 

@@ -15,8 +15,8 @@ from shiftproof.claims.shifts.experiment import (
 )
 from shiftproof.claims.shifts.joining import Joined
 from shiftproof.claims.shifts.training import Trained
-from shiftproof.field.planning import BEST, DINO, SIGLIP
-from shiftproof.study.options import TrainingOptions
+from shiftproof.field.members.planning import BEST, DINO, SIGLIP
+from shiftproof.fitting.options import TrainingOptions
 
 # Each of these costs four passes over the training images, USEFUL's warm-up included.
 _SAM, _USEFUL = "sam:epochs=2", "useful:steps=equal:epochs=3"

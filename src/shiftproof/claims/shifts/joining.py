@@ -11,9 +11,10 @@ from shiftproof.claims.claim import ClaimContext
 from shiftproof.claims.shifts.experiment import FIELD, LABELLED, LOST, RESCUED, Outcome, Rates
 from shiftproof.claims.shifts.labels import right_with_labels
 from shiftproof.data.sources import open_data, open_evaluation_set
-from shiftproof.field import planning
-from shiftproof.field.backbones import Backbones
-from shiftproof.field.inputs import Inputs, extract
+from shiftproof.field.images.inputs import Inputs
+from shiftproof.field.members import planning
+from shiftproof.field.members.extraction import extract, pose
+from shiftproof.field.members.loader import Loader
 from shiftproof.field.options import AutoOptions
 from shiftproof.training.hardware import Hardware
 
@@ -42,9 +43,9 @@ class Joined:
     def outcomes(self, shift: Path, place: ClaimContext) -> Iterator[Outcome]:
         source, progress = open_data(shift / "train")["train"], place.progress
         shape, hardware = source.typical_shape(), Hardware.choose(place.device)
-        backbones = Backbones(shape, hardware, Path, progress).load(self.backbones)
+        backbones = Loader(shape, hardware, progress).load(self.backbones)
         inputs, canvas = Inputs(source, None, AutoOptions(), progress), backbones[0].backbone.canvas
-        training = inputs.problem(backbones, inputs.read_training(canvas, None), None).training
+        training = pose(inputs, backbones, inputs.read_training(canvas, None), None).training
         field = open_evaluation_set(shift / "field").read(canvas, source.classes)
         parts, labels = extract(backbones, {"field": field.images}, progress), field.known_labels
 

@@ -24,12 +24,12 @@ from shiftproof.data.image_set import ImageSet
 from shiftproof.data.sources import open_data, open_evaluation_set
 from shiftproof.features.cache import Features
 from shiftproof.field.head.training import Training
+from shiftproof.fitting.context import FitContext, prepare
+from shiftproof.fitting.fit import fits_of
+from shiftproof.fitting.options import TrainingOptions
+from shiftproof.fitting.run import learn
 from shiftproof.methods.spec import Spec, parse_specs
 from shiftproof.models.classifier import pool
-from shiftproof.study.options import TrainingOptions
-from shiftproof.study.prepare.context import StudyContext, prepare
-from shiftproof.study.run.fit import fits_of
-from shiftproof.study.run.run import learn
 from shiftproof.training.checkpoints import Checkpoint
 
 
@@ -79,7 +79,7 @@ class Trained:
                 context.shared.pop(key, None)
 
     def _outputs(
-        self, context: StudyContext, spec: Spec, seed: int, field: ImageSet, advance: Advance
+        self, context: FitContext, spec: Spec, seed: int, field: ImageSet, advance: Advance
     ) -> dict[str, Tensor]:
         learned = learn(context, spec, seed, advance)
         model, compute = learned.learner.model, learned.learner.compute
@@ -101,7 +101,7 @@ class Trained:
         method: str,
         seed: int,
         outputs: dict[str, Tensor],
-        context: StudyContext,
+        context: FitContext,
         field: ImageSet,
     ) -> Outcome:
         said, home, labels = pool(outputs["field"]), context.splits.validation, field.known_labels
@@ -119,7 +119,7 @@ class Trained:
         return Outcome(method, seed, {**found, STEPS: float(outputs["steps"])})
 
 
-def _digest(context: StudyContext, field: ImageSet) -> str:
+def _digest(context: FitContext, field: ImageSet) -> str:
     """Outputs of other images or another recipe must not be taken for these."""
     known = context.describe() | context.fingerprints() | {"data": field.fingerprint()}
     return hashlib.sha256(repr(known).encode()).hexdigest()[:12]

@@ -53,13 +53,11 @@ def gather_labels(
     *,
     add_classes: Sequence[str] = (),
     reading: Reading = AS_FOUND,
-    encoding: str | None = None,
 ) -> Labels:
     """Join what `folder` keeps, what is new in its to-label.csv, and `files`. Writes nothing.
 
     Each of the three corrects those before it. The `files` must agree among themselves.
     """
-    reading = Reading(encoding=encoding) if encoding else reading
     kept_file, list_file = folder / RECORD, folder / LIST
     read_from, kept = content_of(kept_file), Record.read(kept_file)
     others = [file for file in files if not _is(file, list_file) and not _is(file, kept_file)]

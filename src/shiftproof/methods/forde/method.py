@@ -38,7 +38,7 @@ class FoRDE(Settings, Ensemble):
     def parts(self, run: RunContext) -> Parts:
         example = run.example()
         metric = self.metric(run.spectrum)
-        on_each_step = self.exact or self.share or run.is_from_first_release
+        on_each_step = self.exact or self.share
         every = self.every or (1 if on_each_step else max(1, _ONCE_IN // run.batch_size))
         settings = replace(self, share=self.share or min(1.0, every * self.part))
 

@@ -11,7 +11,7 @@ def view(results: Results) -> dict[str, Any] | None:
     for name in results.all_sets:
         found = results.covering(results.chosen, name)
         if name.startswith(SHIFT) and found and "distance" in found[0]:
-            keys = ("distance", "estimated_accuracy", "accuracy")
+            keys = ("distance", "accuracy")
             rate = mean((one["abstention"] or {}).get("rate") for one in found)
             figures = {key: mean(one.get(key) for one in found) for key in keys}
             rows.append({"name": name, "rate": rate, **figures})

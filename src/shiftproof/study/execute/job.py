@@ -13,7 +13,7 @@ import filelock
 from shiftproof.core import files
 from shiftproof.core.errors import InputError, InputWarning, collected_warnings
 from shiftproof.core.version import __version__
-from shiftproof.study.execute.pools import working_in
+from shiftproof.jobs.pools import working_in
 from shiftproof.study.execute.runner import LocalRunner
 from shiftproof.study.storage.manifest import fingerprints_of
 

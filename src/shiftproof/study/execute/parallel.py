@@ -13,13 +13,13 @@ from shiftproof.core.errors import InputError, warn
 from shiftproof.core.progress import Progress
 from shiftproof.core.set_names import logit_names
 from shiftproof.core.text import counted, file_name
+from shiftproof.fitting.fit import fits_of
+from shiftproof.jobs.pools import Pool
 from shiftproof.study.execute.job import Job, fingerprint_of
-from shiftproof.study.execute.pools import Pool
 from shiftproof.study.execute.runner import Failure, LocalRunner, RunKey, Runner
 from shiftproof.study.options import StudyOptions
 from shiftproof.study.prepare.backbones import PreparedBackbone
 from shiftproof.study.prepare.study import prepare_study
-from shiftproof.study.run.fit import fits_of
 from shiftproof.study.storage.folder import RunFolder, StudyFolder
 
 _KILLED = "one worker after another died on it, perhaps for lack of memory"

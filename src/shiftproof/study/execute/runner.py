@@ -12,6 +12,12 @@ from shiftproof.core.progress import Progress
 from shiftproof.core.set_names import TEST
 from shiftproof.data.spectrum import Spectrum
 from shiftproof.evaluation.temperature import fit_temperature
+from shiftproof.fitting import head_init
+from shiftproof.fitting.context import FINAL, FitContext
+from shiftproof.fitting.dry_run import Estimate, dry_run
+from shiftproof.fitting.fit import FitKey, fits_of
+from shiftproof.fitting.learner import Learner
+from shiftproof.fitting.run import RunError, Trained, train_run
 from shiftproof.methods.catalogue import BASELINE
 from shiftproof.methods.spec import Spec, parse_spec
 from shiftproof.models import saved
@@ -20,13 +26,7 @@ from shiftproof.study.measure.hard_examples import save_hard_examples
 from shiftproof.study.measure.inference import measure, model_stats
 from shiftproof.study.measure.loader import ModelLoader
 from shiftproof.study.measure.sharpness import measure_sharpness
-from shiftproof.study.prepare.context import FINAL, StudyContext
 from shiftproof.study.prepare.eval_sets import Sets
-from shiftproof.study.run import head_init
-from shiftproof.study.run.dry_run import Estimate, dry_run
-from shiftproof.study.run.fit import FitKey, fits_of
-from shiftproof.study.run.learner import Learner
-from shiftproof.study.run.run import RunError, Trained, train_run
 from shiftproof.study.storage.folder import RunFolder, StudyFolder
 
 RunKey = tuple[Spec, int]
@@ -47,7 +47,7 @@ class Runner(Protocol):
 @dataclass(frozen=True)
 class LocalRunner:
     folder: StudyFolder
-    context: StudyContext
+    context: FitContext
     sets: Sets
     progress: Progress
 
@@ -150,7 +150,7 @@ class LocalRunner:
         on_images = replace(self.context, blocks=None)
         return Learner.of(on_images, parse_spec(BASELINE), 0, dry_run=True).run.spectrum()
 
-    def _train(self, context: StudyContext, spec: Spec, seed: int, seconds: float) -> None:
+    def _train(self, context: FitContext, spec: Spec, seed: int, seconds: float) -> None:
         trained, run = (
             train_run(context, spec, seed, self.progress, seconds),
             self.folder.run(spec.text, seed),

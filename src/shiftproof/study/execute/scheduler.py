@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from shiftproof.core.progress import Progress
 from shiftproof.core.set_names import CORRUPTED, logit_names
 from shiftproof.core.text import duration
+from shiftproof.fitting.dry_run import Estimate, dry_run
+from shiftproof.fitting.fit import FitKey, fits_of
 from shiftproof.methods.spec import Spec
 from shiftproof.study.execute.runner import LocalRunner, RunKey
 from shiftproof.study.measure import interpolation
 from shiftproof.study.measure.sharpness import FORWARD_PASSES
 from shiftproof.study.options import StudyOptions
-from shiftproof.study.run.dry_run import Estimate, dry_run
-from shiftproof.study.run.fit import FitKey, fits_of
 
 _SEEDS = 3
 

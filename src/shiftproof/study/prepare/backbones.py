@@ -3,18 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from shiftproof.core.errors import InputError, did_you_mean, warn
 from shiftproof.core.progress import Progress
 from shiftproof.core.set_names import corruption_levels
 from shiftproof.core.text import a_few, file_name
+from shiftproof.fitting.context import FitContext
+from shiftproof.fitting.options import TrainingOptions
 from shiftproof.methods.catalogue import default_methods
 from shiftproof.methods.controls import with_controls
 from shiftproof.methods.spec import Spec, parse_specs
 from shiftproof.models.hugging_face import zero_shot
 from shiftproof.models.start import Model, Start
-from shiftproof.study.options import Begun, StudyOptions, TrainingOptions
-from shiftproof.study.prepare.context import StudyContext
+from shiftproof.study.options import StudyOptions
 from shiftproof.study.prepare.eval_sets import Sets
 from shiftproof.study.prepare.study import prepare_study
 
@@ -31,20 +33,22 @@ class PreparedBackbone:
     tag: str | None
     options: StudyOptions
     checkpoints: Path
-    context: StudyContext
+    context: FitContext
     sets: Sets
     specs: Sequence[Spec]
 
 
 def prepare_backbones(
-    options: StudyOptions, checkpoints: Path, begun: Mapping[str | None, Begun], progress: Progress
+    options: StudyOptions,
+    checkpoints: Path,
+    begun: Mapping[str | None, Mapping[str, Any]],
+    progress: Progress,
 ) -> list[PreparedBackbone]:
-    """`begun` has the backbones, by tag, of the study that this one continues."""
+    """`begun` has each backbone's settings, by tag, of the study that this one continues."""
 
     def prepared(tag: str | None, own: StudyOptions) -> PreparedBackbone:
         place = checkpoints if tag is None else checkpoints / "backbones" / file_name(tag)
-        added = begun[None]._replace(network=None) if begun else None
-        own = replace(own, more_models=(), begun_with=begun.get(tag, added))
+        own = replace(own, more_models=(), begun_with=begun.get(tag, begun.get(None)))
         context, sets = prepare_study(own, place, progress)
         specs = [
             spec.on(tag) for spec in _specs(own, context, [context.factory.start.name, *named])
@@ -86,7 +90,7 @@ def _by_name(training: TrainingOptions, more: Sequence[Model]) -> dict[str, Trai
     return named
 
 
-def _specs(options: StudyOptions, context: StudyContext, names: Sequence[str]) -> list[Spec]:
+def _specs(options: StudyOptions, context: FitContext, names: Sequence[str]) -> list[Spec]:
     """The methods for one of the models `names`, without their `@`."""
     epochs, name = context.recipe.epochs, context.factory.start.name
     asked = options.specs or parse_specs(

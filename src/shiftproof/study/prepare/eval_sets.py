@@ -1,13 +1,12 @@
 """The sets that every model of a study is measured on."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from shiftproof.core.errors import InputError
-from shiftproof.core.progress import Progress
 from shiftproof.core.set_names import ANOMALY, CORRUPTED, SHIFT, TEST, corruption_levels
 from shiftproof.corruptions import corrupt
 from shiftproof.corruptions.catalogue import (
@@ -26,10 +25,9 @@ from shiftproof.data.reading import Reading
 from shiftproof.data.source import Source
 from shiftproof.data.sources import open_evaluation_set
 from shiftproof.data.splits import stratified_part
+from shiftproof.fitting.defaults import QUICK_IMAGES
 from shiftproof.study.options import SetOptions
 from shiftproof.verdict import GroundTruth
-
-QUICK_IMAGES = 1000
 
 
 @dataclass(frozen=True)
@@ -103,20 +101,6 @@ def open_official(options: SetOptions, classes: Sequence[str]) -> CorruptedFiles
     found = list_corrupted(options.official, classes)
     Source(next(iter(found.cells.values()))()).check_classes(classes)
     return found
-
-
-def read_sets(
-    sources: Mapping[str, Source],
-    geometry: Geometry,
-    classes: Sequence[str],
-    progress: Progress,
-    skip_bad: bool = False,
-) -> dict[str, ImageSet]:
-    images = {}
-    for name, source in sources.items():
-        with progress.task(f"Reading {source.origin}", len(source)) as advance:
-            images[name] = source.read(geometry, classes, advance, skip_bad=skip_bad)
-    return images
 
 
 def gather_sets(

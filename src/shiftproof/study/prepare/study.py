@@ -12,8 +12,8 @@ from shiftproof.data.image_set import ImageSet
 from shiftproof.data.sources import open_data
 from shiftproof.data.splits import stratified_part
 from shiftproof.evaluation.adaptation import check_adaptable
+from shiftproof.fitting.context import FitContext, prepare
 from shiftproof.study.options import StudyOptions
-from shiftproof.study.prepare.context import StudyContext, prepare
 from shiftproof.study.prepare.eval_sets import Sets, gather_sets, open_official, open_sets
 from shiftproof.training.checkpoints import Checkpoint
 from shiftproof.verdict import check_goal
@@ -21,7 +21,7 @@ from shiftproof.verdict import check_goal
 
 def prepare_study(
     options: StudyOptions, checkpoints: Path, progress: Progress
-) -> tuple[StudyContext, Sets]:
+) -> tuple[FitContext, Sets]:
     parts = open_data(options.data, reading=options)
     reported = open_sets(options.sets, parts["train"].classes, options)
     official = open_official(options.sets, parts["train"].classes)

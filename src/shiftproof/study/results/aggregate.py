@@ -47,7 +47,7 @@ def _of_set(found: Sequence[Record], is_folded: bool) -> dict[str, Any]:
         if "worst_group_accuracy" in columns:
             columns["worst_group_accuracy"] = [_worst_group(found)]
     if "labelled" in found[0]:
-        columns |= {key: [one[key] for one in found] for key in ("estimated_accuracy", "distance")}
+        columns["distance"] = [one["distance"] for one in found]
     if all("adapted" in one for one in found):
         columns["adapted_accuracy"] = [one["adapted"]["accuracy"] for one in found]
     columns["abstention_rate"] = [(one["abstention"] or {}).get("rate") for one in found]

@@ -7,24 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from shiftproof.core import files, formats
+from shiftproof.core import formats
 from shiftproof.core.errors import warn
 from shiftproof.core.set_names import CORRUPTED, SHIFT, TEST
+from shiftproof.fitting.defaults import QUICK_IMAGES
+from shiftproof.jobs.echo import flags
+from shiftproof.jobs.folder import Manifest
+from shiftproof.jobs.results import Results, new_results
 from shiftproof.methods.catalogue import BASELINE
 from shiftproof.methods.spec import Spec, parse_spec
 from shiftproof.models.damage import describe_damage, is_whole
 from shiftproof.report import results as views
 from shiftproof.report.page import render
 from shiftproof.study.measure.hard_examples import first_hard_examples
-from shiftproof.study.prepare.eval_sets import QUICK_IMAGES
 from shiftproof.study.results import alarms, command_line
 from shiftproof.study.results.aggregate import summarise
 from shiftproof.study.results.run_metrics import RunScorer
-from shiftproof.study.storage.folder import FORMAT, StudyFolder
-from shiftproof.study.storage.manifest import Manifest
+from shiftproof.study.storage.folder import StudyFolder
 from shiftproof.verdict import Criteria, GroundTruth, Outcome, accuracy_interval, judge
-
-Results = dict[str, Any]
 
 
 def publish(folder: StudyFolder, manifest: Manifest, criteria: Criteria) -> Results:
@@ -48,7 +48,7 @@ def write_page(folder: StudyFolder, results: Results) -> None:
     for message in damaged:
         warn(message)
     shown = results | {"warnings": list(dict.fromkeys([*results["warnings"], *damaged]))}
-    files.write_bytes(folder.report, render(shown, folder.path).encode(errors="replace"))
+    folder.write_page(render(shown, folder.path))
 
 
 def _damaged_models(folder: StudyFolder, results: Results) -> list[str]:
@@ -90,7 +90,7 @@ def _assemble(folder: StudyFolder, manifest: Manifest, criteria: Criteria) -> Re
         changed = {k: v for k, v in asdict(criteria).items() if v != getattr(Criteria(), k)}
         folds = manifest["setup"].get("folds")
         typed = command_line.methods_word(manifest["methods"], manifest["setup"]["model"])
-        words = manifest["command"] + command_line.flags(
+        words = manifest["command"] + flags(
             methods=typed, seeds=None if folds else seeds, folds=folds, **changed
         )
         outcomes = [_outcome(folder, *each) for each in zip(runs, correct, strict=True)]
@@ -109,11 +109,10 @@ def _assemble(folder: StudyFolder, manifest: Manifest, criteria: Criteria) -> Re
     chosen = verdict["recommendation"]["method"]
     own = [by_set for run, by_set in zip(runs, correct, strict=True) if run["method"] == chosen]
     verdict["recommendation"]["shifted"] = _shifted_accuracies(own, scorer.truths)
-    return {
-        "format": FORMAT,
-        **{key: manifest[key] for key in ("kind", "versions", "classes", "setup")},
+    command = manifest.get("repeat_with") or shlex.join([*words, "--out", str(folder.path)])
+    return new_results(manifest["kind"], manifest["classes"], manifest["setup"], command) | {
+        "versions": manifest["versions"],
         **({"backbones": setups} if len(setups := _setups(manifest)) > 1 else {}),
-        "command": manifest.get("repeat_with") or shlex.join([*words, "--out", str(folder.path)]),
         **verdict,
         "methods": methods,
         "missing_controls": _missing_controls(manifest["methods"]),

@@ -1,17 +1,17 @@
 """The command line that repeats a study."""
 
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
-from shiftproof.core.settings import flag
+from shiftproof.fitting.context import FitContext
+from shiftproof.fitting.options import TrainingOptions
+from shiftproof.jobs.echo import flags, word
 from shiftproof.models.start import Model
-from shiftproof.study.options import SetOptions, StudyOptions, TrainingOptions
-from shiftproof.study.prepare.context import StudyContext
+from shiftproof.study.options import SetOptions, StudyOptions
 
 
-def compare_words(options: StudyOptions, contexts: Sequence[StudyContext]) -> list[str]:
+def compare_words(options: StudyOptions, contexts: Sequence[FitContext]) -> list[str]:
     """Without the methods, the seeds and the criteria, which a later command may change."""
     sets, context = options.sets, contexts[0]
     if sets.corruptions in ("quick", "bar") and context.factory.pretrained:
@@ -26,7 +26,7 @@ def compare_words(options: StudyOptions, contexts: Sequence[StudyContext]) -> li
 
 
 def _training_flags(
-    options: TrainingOptions, more: Sequence[Model], contexts: Sequence[StudyContext]
+    options: TrainingOptions, more: Sequence[Model], contexts: Sequence[FitContext]
 ) -> list[str]:
     """What was given, and the defaults that another device would choose otherwise."""
     factory, side = contexts[0].factory, contexts[0].factory.geometry.height
@@ -59,29 +59,5 @@ def methods_word(entries: Sequence[Mapping[str, Any]], first_model: str) -> str:
 
 
 def set_flags(options: SetOptions) -> list[str]:
-    return flags(**vars(options) | {"adapt": options.adapt or None})
-
-
-def flags(**options: object) -> list[str]:
-    """Options as words on the command line. Those that are None are left out."""
-    words: list[str] = []
-    for name, value in options.items():
-        if isinstance(value, bool):
-            words.append(flag(name if value else f"no_{name}"))
-        elif isinstance(value, Mapping):
-            for key, data in value.items():
-                words += [flag(name), f"{key}={word(data)}"]
-        elif isinstance(value, list | tuple):
-            words += [each for item in value for each in (flag(name), word(item))]
-        elif value is not None:
-            words += [flag(name), word(value)]
-    return words
-
-
-def word(value: object) -> str:
-    """What only Python can pass, a data set or a function, stands as its name in brackets."""
-    if isinstance(value, float):
-        return str(value).removesuffix(".0")
-    if isinstance(value, str | int | os.PathLike):
-        return str(value)
-    return f"<{getattr(value, '__name__', type(value).__name__)}>"
+    given = {each.name: getattr(options, each.name) for each in fields(SetOptions)}
+    return flags(**given | {"adapt": options.adapt or None})

@@ -18,10 +18,10 @@ from shiftproof.core.set_names import (
 )
 from shiftproof.evaluation import scoring
 from shiftproof.evaluation.abstention import AbstentionScorer, mean_error
+from shiftproof.jobs.folder import Manifest
 from shiftproof.models.abstention import Thresholds
 from shiftproof.study.measure import ensembles, interpolation
 from shiftproof.study.storage.folder import RunFolder, StudyFolder, pictures_of
-from shiftproof.study.storage.manifest import Manifest
 from shiftproof.verdict import GroundTruth
 
 

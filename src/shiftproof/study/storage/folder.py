@@ -23,8 +23,9 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from shiftproof.core import files, formats, out_folder
+from shiftproof.core import files, formats
 from shiftproof.core.text import file_name, stored_name
+from shiftproof.jobs.folder import JobFolder
 from shiftproof.models import saved
 from shiftproof.models.damage import is_whole
 from shiftproof.training import checkpoints
@@ -116,12 +117,9 @@ class RunFolder:
         return _set_path(self.path / "logits", set_name, ".safetensors")
 
 
-class StudyFolder:
+class StudyFolder(JobFolder):
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.manifest = path / "study.json"
-        self.results = path / "results.json"
-        self.report = path / "report.html"
+        super().__init__(path, "study.json", FORMAT)
         self.checkpoints = path / checkpoints.FOLDER
 
     def run(self, method: str, seed: int) -> RunFolder:
@@ -151,16 +149,6 @@ class StudyFolder:
     def picture(self, set_name: str, index: int) -> str:
         """The place of one image's picture, relative to the study."""
         return self.relative(_set_path(self.path / "pictures", set_name) / f"{index}.png")
-
-    def read_manifest(self) -> dict[str, Any] | None:
-        """None for a folder that is absent or empty. Refuses one that holds other work."""
-        if self.manifest.is_file():
-            return formats.read_json(self.manifest, FORMAT)
-        out_folder.check_free(self.path)
-        return None
-
-    def write_manifest(self, manifest: Mapping[str, Any]) -> None:
-        formats.write_json(self.manifest, {"format": FORMAT, **manifest})
 
     def write_truth(self, set_name: str, truth: GroundTruth, names: tuple[str, ...]) -> None:
         content = {

@@ -12,20 +12,15 @@ from shiftproof.core import formats, out_folder
 from shiftproof.core.errors import InputError
 from shiftproof.core.set_names import CORRUPTED, corruption_levels
 from shiftproof.core.version import __version__
+from shiftproof.jobs.folder import Manifest, differences_between
 from shiftproof.methods.catalogue import METHODS
 from shiftproof.methods.controls import control_for
 from shiftproof.methods.spec import Spec
 from shiftproof.models.saved import versions
-from shiftproof.study.options import Begun
 from shiftproof.study.prepare.backbones import PreparedBackbone
 from shiftproof.study.prepare.eval_sets import Sets
 from shiftproof.study.storage.folder import StudyFolder
 from shiftproof.verdict import Criteria
-
-Manifest = dict[str, Any]
-
-_LATER_SETTINGS = {"by_class": None, "blocks": None}
-"""What earlier work had, where it does not say."""
 
 
 def new_manifest(
@@ -84,14 +79,14 @@ def of_comparison(
     return first
 
 
-def begun_in(folder: StudyFolder) -> dict[str | None, Begun]:
-    """By tag, each backbone that the folder holds work of."""
+def begun_in(folder: StudyFolder) -> dict[str | None, Mapping[str, Any]]:
+    """By tag, the settings of each backbone that the folder holds work of."""
     old = folder.read_manifest()
     with formats.expecting_our_format(folder.manifest):
         if old is None or not folder.holds_results(old):
             return {}
         parts = {None: old, **old.get("backbones", {})}
-        return {tag: Begun.of(own) for tag, own in parts.items()}
+        return {tag: own["settings"] for tag, own in parts.items()}
 
 
 def fingerprints_of(sets: Sets) -> dict[str, str]:
@@ -202,21 +197,3 @@ def _with_later_settings(entry: Mapping[str, Any]) -> dict[str, Any]:
         name: asdict(METHODS[name]()) | own if name in METHODS else own
         for name, own in entry.get("settings", {}).items()
     }
-
-
-def differences_between(old: Manifest, new: Manifest) -> list[str]:
-    if old["kind"] != new["kind"]:
-        return [f"it is of the kind {old['kind']!r}"]
-    settings = [
-        f"{key} is {before} there, and {new['settings'].get(key)} here"
-        for key, before in (_LATER_SETTINGS | old["settings"]).items()
-        if new["settings"].get(key) != before
-    ]
-    if settings:  # Another size changes every fingerprint too, which would only add noise.
-        return settings
-    return [
-        f"{name!r} {'differs' if name in new[part] else 'is there, and is not given here'}"
-        for part in ("inputs", "sets")
-        for name, fingerprint in old[part].items()
-        if new[part].get(name) != fingerprint
-    ]

@@ -1,0 +1,3 @@
+"""The training images and the field: listed, sampled and read."""
+
+__all__: list[str] = []

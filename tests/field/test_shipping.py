@@ -124,7 +124,9 @@ def test_a_worker_with_other_weights_is_refused(job, tmp_path, monkeypatch):
         return enumerate(each("cpu") for each in jobs)
 
     pool = SimpleNamespace(size=1, devices=1, finished=finished)
-    monkeypatch.setattr("shiftproof.field.auto.open_pool", lambda *_: nullcontext(pool))
+    monkeypatch.setattr(
+        "shiftproof.jobs.pools.WorkerOptions.open_pool", lambda *_: nullcontext(pool)
+    )
     monkeypatch.setenv("SHIFTPROOF_CACHE", str(tmp_path / "cache"))
     with pytest.raises(InputError, match="gives other features"):
         shiftproof.auto(job.data, out=tmp_path / "out", **job.options | {"model": name})

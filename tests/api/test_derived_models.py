@@ -11,8 +11,6 @@ from PIL import Image
 import shiftproof
 from shiftproof import InputError, InputWarning
 from shiftproof.cli.app import main
-from shiftproof.data.pixels import Pixels
-from shiftproof.data.units import sketch
 
 OWN = {"build": toys.tiny_cnn, "progress": False}
 pytestmark = [
@@ -51,14 +49,6 @@ def test_adapting_to_one_class_warns_and_to_the_usual_mix_does_not(model, tmp_pa
         warnings.simplefilter("always")
         shiftproof.adapt(model, dimmed(200, 5)[0], out=tmp_path / "even", **OWN)
     assert not [each for each in said if "usual mix" in str(each.message)]
-
-
-def test_a_small_part_of_many_training_images_is_known():
-    images = np.random.default_rng(0).integers(256, size=(30_000, 1, 3, 3), dtype=np.uint8)
-    seen = sketch(Pixels.of(images))
-    assert len(seen) == 10_000
-    # A third are known, so 200 hold 67 of them, give or take 7.
-    assert 45 < len(seen & sketch(Pixels.of(images[:200]), None)) < 90
 
 
 def test_training_images_do_not_calibrate_and_calibration_images_do_not_measure(model, tmp_path):

@@ -9,10 +9,10 @@ from shiftproof.api.arguments import Arguments, taking
 from shiftproof.core.errors import InputError, collected_warnings
 from shiftproof.core.progress import Progress
 from shiftproof.core.settings import StrPath
+from shiftproof.data.fingerprints import exactly_among
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.reading import Reading
 from shiftproof.data.sources import Data, open_tuning_set
-from shiftproof.data.units import sketch
 from shiftproof.evaluation.recalibration import calibrate_afresh, recalibrate
 from shiftproof.evaluation.thresholds import Target
 from shiftproof.fitting.context import read_sets
@@ -75,9 +75,9 @@ def read_labelled(model: Classifier, data: Data, reading: Reading, progress: Pro
     source = open_tuning_set(data, reading=reading)
     source.check_classes(model.classes)
     images = read_sets({"": source}, model.preprocessing.geometry, model.classes, progress)[""]
-    if len(shared := model.seen & sketch(images.images, None)) > _STRAY_COPIES:
+    if (shared := int(exactly_among(model.seen, images.images).sum())) > _STRAY_COPIES:
         raise InputError(
-            f"{source.origin}: the model was trained or tuned on at least {len(shared)} of these "
+            f"{source.origin}: the model was trained or tuned on at least {shared} of these "
             "images, so thresholds from them would not hold. Give other images."
         )
     return images

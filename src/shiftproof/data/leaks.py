@@ -6,10 +6,10 @@ import torch
 
 from shiftproof.core.errors import warn
 from shiftproof.core.text import counted
+from shiftproof.data.fingerprints import exactly_among
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.near_copies import near_copy_groups, thumbnails
 from shiftproof.data.pixels import Pixels
-from shiftproof.data.units import sketch
 
 _EXAMPLES = 3
 
@@ -65,9 +65,9 @@ def warn_of_near_leaks(
 
 def warn_if_seen(model: str, seen: frozenset[str], sets: Mapping[str, ImageSet]) -> None:
     for name, images in sets.items() if seen else ():
-        if shared := seen & sketch(images.images, None):
+        if shared := int(exactly_among(seen, images.images).sum()):
             warn(
-                f"{model} was trained or tuned on at least {counted(len(shared), 'image')} of the "
+                f"{model} was trained or tuned on at least {counted(shared, 'image')} of the "
                 f"set {name!r}, so its figures there are too good. Measure it on other images."
             )
 

@@ -32,12 +32,6 @@ def _chained(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.
     return connected_components(edges, directed=False)[1][first]
 
 
-def sketch(images: Pixels, most: int | None = 10_000) -> frozenset[str]:
-    """Short hashes of `most` images, or of a tenth if that is more: enough to know a small part."""
-    hashes = sorted({digest[:8].hex() for digest in images.digests()})
-    return frozenset(hashes if most is None else hashes[: max(most, len(hashes) // 10)])
-
-
 def one_of_each(units: Tensor) -> Tensor:
     """The sorted positions of one random image from each unit."""
     shuffle = torch.randperm(len(units), generator=generator(0, "one of each unit"))

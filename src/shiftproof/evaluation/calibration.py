@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from shiftproof.core.errors import InputError, warn
+from shiftproof.data.fingerprints import fingerprints
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.imbalance import is_imbalanced
 from shiftproof.data.splits import stratified_part
-from shiftproof.data.units import sketch
 from shiftproof.evaluation.class_counts import BY_CLASS, ClassCounts
 from shiftproof.evaluation.logits import Compute, compute_outputs
 from shiftproof.evaluation.thresholds import Target, fit_thresholds
@@ -29,7 +29,7 @@ def fit_feature_bank(
     Returns:
         The logits (M, N, K) of `images`, which come with the same pass.
     """
-    model.bank, model.seen = None, model.seen | sketch(images.images)
+    model.bank, model.seen = None, model.seen | fingerprints(images.images)
     outputs = compute(model, images.images, features=True)
     if "features" not in outputs or not outputs["features"].isfinite().all():
         return outputs["logits"]
@@ -69,7 +69,7 @@ def set_thresholds(
     """
     check_score(model, target, has_features=model.bank is not None)
     score = target.anomaly_score or ("entropy" if model.bank is None else "mahalanobis")
-    model.calibrated_on = sketch(images.images)
+    model.calibrated_on = fingerprints(images.images)
     images = images.subset(target.usable(images))
     outputs = compute(model, images.images)
     log_probabilities = pool(outputs["logits"], model.temperature)

@@ -14,9 +14,9 @@ from torch import Tensor
 
 from shiftproof.core.errors import warn
 from shiftproof.core.seeds import generator
+from shiftproof.data.fingerprints import exactly_among
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.splits import halves, stratified_part
-from shiftproof.data.units import sketch
 from shiftproof.evaluation.calibration import MOST_REFERENCES, fit_feature_bank, set_thresholds
 from shiftproof.evaluation.chance import warn_at_chance
 from shiftproof.evaluation.logits import Outputs, compute_outputs
@@ -137,7 +137,7 @@ def _as_references(
 
 def _forget(model: Classifier, images: ImageSet, outputs: Outputs) -> None:
     """Take `images` out of the reference set, if an earlier calibration put them there."""
-    if model.bank is None or not model.calibrated_on & sketch(images.images, None):
+    if model.bank is None or not exactly_among(model.calibrated_on, images.images).any():
         return
     features, known = outputs["features"], model.bank.features.cpu()
     nearest = torch.stack([(features - one).norm(dim=1).min() for one in known])

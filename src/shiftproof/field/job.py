@@ -11,11 +11,11 @@ from torch import Tensor
 
 from shiftproof.core.errors import collected_warnings, warn
 from shiftproof.core.progress import Progress
+from shiftproof.data.fingerprints import fingerprints
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.leaks import warn_of_leaks, warn_of_near_leaks
 from shiftproof.data.mirroring import mirrored_classes
 from shiftproof.data.sources import Data
-from shiftproof.data.units import sketch
 from shiftproof.evaluation.thresholds import Target
 from shiftproof.field.folder import FieldFolder
 from shiftproof.field.images.inputs import Inputs, open_inputs
@@ -209,9 +209,8 @@ def _plan(folder: FieldFolder, available: Loader, inputs: Inputs) -> Plan:
 def _seen(train: ImageSet, field: FieldImages | None) -> frozenset[str]:
     """Every labelled field image is named, since `evaluate` must not measure on one."""
     if field is None:
-        return sketch(train.images)
-    labelled = field.images.subset(field.answers.codes >= 0)
-    return sketch(train.images) | sketch(field.images.images) | sketch(labelled.images, None)
+        return fingerprints(train.images)
+    return fingerprints(train.images) | fingerprints(field.images.images)
 
 
 def _commands(data: Data, options: AutoOptions, out: Path) -> tuple[str, str]:

@@ -15,6 +15,7 @@ from shiftproof.core.text import counted
 from shiftproof.data.alterations import parse_alteration
 from shiftproof.data.batches import Examples
 from shiftproof.data.depth import with_range
+from shiftproof.data.fingerprints import fingerprints
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.holding_out import hold_out, require_every_class
 from shiftproof.data.image_options import describe_pixels, typed
@@ -24,7 +25,6 @@ from shiftproof.data.limits import check_scorable
 from shiftproof.data.source import Source
 from shiftproof.data.splits import Splits
 from shiftproof.data.statistics import channel_statistics
-from shiftproof.data.units import sketch
 from shiftproof.evaluation.frozen import FrozenBackbone
 from shiftproof.evaluation.thresholds import Target
 from shiftproof.fitting import defaults
@@ -121,7 +121,7 @@ class FitContext:
     @cached_property
     def seen(self) -> frozenset[str]:
         stored = self.factory.start.stored
-        own = sketch(self.splits.train.images)
+        own = fingerprints(self.splits.train.images)
         return own | stored.seen if stored else own
 
     @cached_property

@@ -33,7 +33,7 @@ class Classifier(nn.Module):
         input_shape: (C, H, W). Grey and colour are converted into each other.
         thresholds: When it abstains.
         bank: What the anomaly scores on features compare with.
-        seen: A sketch of the images that it was trained or tuned on.
+        seen: The fingerprints of the images that it was trained or tuned on.
         calibrated_on: The same for those that set its thresholds.
         origin: The arguments of `load`, if it came from there.
     """

@@ -177,7 +177,6 @@ def test_metadata_comes_before_folders_and_says_so(tmp_path, sites):
         ("cat/0.xml", "<annotation><object>\n<name>tabby</name></object></annotation>"),
         ("sites.csv", lines("path,site", "{label}/{i}.png,north")),
         ("sites.csv", lines("path,site,light", "{label}/{i}.png,north,day")),
-        ("splits.csv", lines("path,label,unit", "{label}/{i}.png,{label},{i}")),
     ],
 )
 def test_a_table_that_is_not_used_is_named(tmp_path, name, content):
@@ -294,7 +293,6 @@ def test_a_shifted_set_that_loses_its_labels_says_so(tmp_path):
 @pytest.mark.parametrize(
     ("pattern", "names", "message"),
     [
-        ("{name}/{{label}}/{{i}}.png", ("colour", "grey"), "each holds the folders 'cat', 'dog'"),
         ("{name}/{{i}}.png", ("images", "masks"), "If those folders only store files"),
     ],
 )

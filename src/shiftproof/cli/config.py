@@ -86,7 +86,7 @@ def _parse(path: Path) -> dict[str, Any]:
 
 
 def _resolve(key: str, value: Any, folder: Path) -> Any:
-    if key in ("data_root", "image_root"):
+    if key in ("data_root", "image_root", "units"):
         return folder / Path(value).expanduser()
     if key == "test":
         return _locate(value, folder)

@@ -22,6 +22,16 @@ class DataOptions:
     path_column: PathColumn
     label_column: Annotated[str | None, option(_TABLES, "NAME", "The column of the classes.")]
     image_root: ImageRoot
+    units: Annotated[
+        Path | None, option(_TABLES, "FILE", "A table path,unit: each image's patient or clip.")
+    ]
+    unit_column: Annotated[
+        str | None, option(_TABLES, "NAME", "The column of the patients or clips, or `none`.")
+    ]
+    folders: Annotated[
+        str | None,
+        option(_TABLES, "LEVELS", "What nested folders name, such as group/class or class/unit."),
+    ]
 
 
 class FileListOptions:

@@ -14,6 +14,9 @@ class Reading:
     path_column: str | None = None
     label_column: str | None = None
     image_root: StrPath | None = None
+    units: StrPath | None = None
+    unit_column: str | None = None
+    folders: str | None = None
 
     def reading_options(self) -> dict[str, StrPath | None]:
         """These options alone, where a subclass has more."""

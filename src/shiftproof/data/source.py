@@ -20,7 +20,7 @@ from shiftproof.data.image_set import ImageSet
 from shiftproof.data.losses import warn_of_losses
 from shiftproof.data.pixels import DIGEST_BYTES, Pixels
 from shiftproof.data.rasters import Picture, rendered
-from shiftproof.data.readers.listing import Faults, Listing, Shape
+from shiftproof.data.readers.listing import Column, Faults, Listing, Shape
 from shiftproof.data.splits import choose_images
 from shiftproof.data.units import find_units
 
@@ -80,6 +80,16 @@ class Source:
     def labels(self) -> NDArray[np.int64] | None:
         """(N,) positions in `classes`."""
         return None if self._labels is None else self._labels.codes
+
+    @property
+    def units(self) -> Column | None:
+        """Each image's patient, clip or part, where the data declares them."""
+        return self._listing.units
+
+    @property
+    def groups(self) -> Column | None:
+        """Each image's site or camera, where the data declares them."""
+        return self._listing.groups
 
     def without_labels(self) -> "Source":
         return Source(replace(self._listing, labels=None), self._shown)

@@ -1,7 +1,7 @@
 """From what the user names as data to the reader for it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -17,13 +17,15 @@ from shiftproof.data.class_names import match_key, require_distinct
 from shiftproof.data.readers.archives import is_archive, unpack, without_wrapping
 from shiftproof.data.readers.conventions import format_of, is_no_class
 from shiftproof.data.readers.datasets import list_dataset
-from shiftproof.data.readers.folders import find_splits, split_parts
+from shiftproof.data.readers.folders import class_folders, find_splits, folders_of, split_parts
 from shiftproof.data.readers.label_table import label_table, read_sheet
-from shiftproof.data.readers.layouts import USES, labelled_entries, layout_parts
+from shiftproof.data.readers.layouts import USES, labelled_entries, layout_parts, with_own_units
+from shiftproof.data.readers.levels import field_levels, parse_levels
 from shiftproof.data.readers.listing import Listing, NoLabelsError, Parts
 from shiftproof.data.readers.named import NAMES, known_name, named_parts
 from shiftproof.data.readers.npz import list_npz
 from shiftproof.data.readers.table import UnreadLabelsError, table_parts
+from shiftproof.data.readers.unit_tables import with_given_units
 from shiftproof.data.readers.walking import Tree, walk
 from shiftproof.data.reading import AS_FOUND, Reading
 from shiftproof.data.source import Source
@@ -58,6 +60,7 @@ def open_data(
             listings[split] = listing
         elif split in parts:
             warn(f"{data}: its {split} images have no labels, so they are left out. They {USES}.")
+    _check_units_apart(listings)
     return {split: Source(listing) for split, listing in listings.items()}
 
 
@@ -84,31 +87,54 @@ def open_evaluation_set(
         return open_evaluation_set(data, reading=reading, labelled=False)
 
 
-def open_field(data: Data, reading: Reading) -> tuple[Source, list[Path]]:
-    """The field's images, and the tables among them that label only some, as --labels would."""
+def open_field(
+    data: Data, reading: Reading, classes: Sequence[str] = ()
+) -> tuple[Source, list[Path]]:
+    """The field's images, and the tables among them that label only some, as --labels would.
+
+    A model's `classes` tell its class folders from those of cameras, patients or clips.
+    """
     place = None if isinstance(data, Dataset) else _on_disk(data, reading)
     if isinstance(place, Tree) and place.has_images():
+        levels = parse_levels(reading.folders)
+        if classes:
+            splits = find_splits(place, labelled=False)
+            part = splits.get("test") or splits.get("validation") or splits.get("train") or place
+            levels = field_levels(folders_of(class_folders(part)), levels, classes) or ("any",)
+            reading = replace(reading, folders="/".join(levels))
+        is_bare, is_partly, tables = False, False, list[Path | None]()
         with suppress(NoLabelsError), unsaid():  # Opening it with labels says what is wrong.
             entries = labelled_entries(place, None, reading)
             known = {entry.identity: entry.table.file for entry in entries if entry.label}
             source = open_evaluation_set(data, reading=reading, labelled=False)
             tables = [known.get(os.path.normpath(file)) for file in source.files]
-            if any(tables) and not all(tables):
-                return source, list(dict.fromkeys(filter(None, tables)))
-            if not entries and place.files and not find_splits(place, labelled=False):
-                loose = Tree(place.path / "unlabelled", place.files)
-                if any(folder.has_images() for folder in place.folders):
-                    partly = replace(place, files=[], folders=[*place.folders, loose])
-                    return Source(split_parts({"": partly}, place.path, labelled=True)[""]()), []
+            is_bare = not entries and bool(classes) and "class" not in levels
+            is_partly = not entries and bool(place.files) and not find_splits(place, labelled=False)
+        if is_bare or (any(tables) and not all(tables)):
+            source = open_evaluation_set(data, reading=reading, labelled=False)
+            if is_bare and (names := [x.path.name for x in place.folders if x.has_images()]):
+                warn(
+                    f"{data}: none of {a_few(names)} is a class of the model, so its images "
+                    "count as unlabelled."
+                )
+            return source, list(dict.fromkeys(filter(None, tables)))
+        if is_partly and any(folder.has_images() for folder in place.folders):
+            loose = Tree(place.path / "unlabelled", place.files)
+            for _ in range(levels.index("class") if "class" in levels else 0):
+                loose = Tree(place.path / "other", folders=[loose])
+            partly = replace(place, files=[], folders=[*place.folders, loose])
+            listing = with_own_units(
+                split_parts({"": partly}, place.path, True, levels)[""], place, reading
+            )
+            return Source(with_given_units(listing, reading)), []
     elif isinstance(place, Path) and format_of(place):
-        with suppress(InputError), unsaid():
-            table = label_table(read_sheet(place, reading), reading, None)
-            if (
-                table.has_labels
-                and not all(row.cells["label"] for row in table.rows)
-                and "split" not in table.columns
-            ):
-                return open_evaluation_set(data, reading=reading, labelled=False), [place]
+        table = label_table(read_sheet(place, reading), reading, None)
+        if (
+            table.has_labels
+            and not all(row.cells["label"] for row in table.rows)
+            and "split" not in table.columns
+        ):
+            return open_evaluation_set(data, reading=reading, labelled=False), [place]
     source = open_evaluation_set(data, reading=reading, labelled=None)
     if isinstance(place, Tree) and source.files and (count := len(place.all_files())) > len(source):
         warn(
@@ -152,6 +178,13 @@ def check_present(data: Data, reading: Reading, *, labelled: bool = True) -> Non
 
 
 def _parts(data: Data, reading: Reading, labelled: bool | None) -> Parts:
+    def listed(part: Callable[[], Listing]) -> Listing:
+        return with_given_units(part(), reading)
+
+    return {split: partial(listed, x) for split, x in _own_parts(data, reading, labelled).items()}
+
+
+def _own_parts(data: Data, reading: Reading, labelled: bool | None) -> Parts:
     is_labelled = labelled is not False
     if isinstance(data, Dataset):
         return {"train": partial(list_dataset, data, is_labelled)}
@@ -222,3 +255,15 @@ def _check_training_classes(listing: Listing) -> None:
             f"{listing.origin}: there are no images of {a_few(empty)}, so the model will have no "
             "such class."
         )
+
+
+def _check_units_apart(listings: Mapping[str, Listing]) -> None:
+    homes: dict[str, str] = {}
+    for split, listing in listings.items():
+        for name in listing.units.without_unused().names if listing.units else ():
+            if homes.setdefault(name, split) != split:
+                raise InputError(
+                    f"{listing.origin}: the unit {name!r} is also in the {homes[name]} split, "
+                    "which would flatter the results. Keep each unit in one split. If subfolders "
+                    "are no patients or clips, give --folders class."
+                )

@@ -1,12 +1,13 @@
 """Labels, groups and units that come as arrays."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shiftproof.core.errors import InputError, did_you_mean, warn
-from shiftproof.data.class_names import in_order, match_key, plainest, require_distinct
+from shiftproof.data.class_names import in_order, match_key, plainest, require_distinct, tidy
 from shiftproof.data.readers.listing import Column
 
 
@@ -27,6 +28,11 @@ def column(values: NDArray[Any], count: int, subject: str) -> Column:
     names = in_order(set(found))
     position = {name: index for index, name in enumerate(names)}
     return Column(np.array([position[name] for name in found], np.int64)[codes], names, unnamed)
+
+
+def text_column(texts: Sequence[str]) -> Column:
+    """None of the `texts` is blank."""
+    return column(np.array([tidy(text) for text in texts]), len(texts), "")
 
 
 def label_column(

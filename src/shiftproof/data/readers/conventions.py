@@ -51,6 +51,11 @@ OTHER_HEADINGS = {
         "target classes classid labelid categoryid finelabel groundtruth diagnosis species breed",
     ),
 }
+# The widest kind of unit comes first. Each may be followed by one of the `ID_WORDS`.
+UNIT_WORDS = (
+    "patient participant person individual case video clip sequence seq lesion specimen slide study"
+)
+ID_WORDS = {"id", "ids", "uid", "uuid", "no", "nr", "num", "number", "serial"}
 # What tools write beside the labels. None is chosen unless an option names it.
 BOOKKEEPING = {
     *("", "id", "annotationid", "annotator", "createdat", "updatedat", "leadtime", "agreement"),

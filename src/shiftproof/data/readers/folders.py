@@ -14,7 +14,9 @@ from shiftproof.data.class_names import in_order, match_key, plainest
 from shiftproof.data.decoding import decode, header_shape
 from shiftproof.data.formats.stored import FORMATS
 from shiftproof.data.rasters import Picture
+from shiftproof.data.readers.columns import text_column
 from shiftproof.data.readers.conventions import IMAGE_FOLDERS, SPLITS, own_words, split_in, words
+from shiftproof.data.readers.levels import Folders, Levels, class_levels, name_at
 from shiftproof.data.readers.listing import Column, Home, Listing, NoLabelsError, Parts, Shape
 from shiftproof.data.readers.walking import Tree, walk
 
@@ -32,23 +34,24 @@ class FilePictures:
 
 
 def folder_parts(folder: Path, labelled: bool) -> Parts:
-    return tree_parts(walk(folder), labelled)
+    """For a layout that is known to have its classes at the top."""
+    return tree_parts(walk(folder), labelled, ("class",))
 
 
-def tree_parts(tree: Tree, labelled: bool) -> Parts:
+def tree_parts(tree: Tree, labelled: bool, levels: Levels) -> Parts:
     splits = find_splits(tree, labelled)
     if labelled and not splits and find_splits(inner := class_folders(tree), labelled):
-        return tree_parts(inner, labelled)
+        return tree_parts(inner, labelled, levels)
     others = [
         x.path for x in tree.folders if x.has_images() and all(x is not y for y in splits.values())
     ]
     if splits and (left_out := [path.name for path in others + tree.files]):
         warn(f"{tree.path}: left out {a_few(left_out)}, being in no train, val or test folder.")
-    return split_parts(splits or {"train": tree}, tree.path, labelled)
+    return split_parts(splits or {"train": tree}, tree.path, labelled, levels)
 
 
-def split_parts(splits: Mapping[str, Tree], top: Path, labelled: bool) -> Parts:
-    return {name: partial(_list, part, top, labelled) for name, part in splits.items()}
+def split_parts(splits: Mapping[str, Tree], top: Path, labelled: bool, levels: Levels) -> Parts:
+    return {name: partial(_list, part, top, labelled, levels) for name, part in splits.items()}
 
 
 def find_splits(tree: Tree, labelled: bool) -> dict[str, Tree]:
@@ -108,7 +111,7 @@ def _holds_classes(tree: Tree) -> bool:
     return len(tree.all_files()) > 2 * len(tree.files)
 
 
-def _list(tree: Tree, top: Path, labelled: bool) -> Listing:
+def _list(tree: Tree, top: Path, labelled: bool, levels: Levels) -> Listing:
     origin = in_unicode(str(tree.path))
     unsupported = [file.relative_to(top).as_posix() for file in tree.all_unsupported()]
     if not tree.has_images():
@@ -123,17 +126,54 @@ def _list(tree: Tree, top: Path, labelled: bool) -> Listing:
             f"{origin}: left out {a_few(unsupported)}. Convert such images to JPEG or PNG, and "
             "repair links that lead nowhere."
         )
-    files, labels = _by_class(class_folders(tree), origin) if labelled else (tree.all_files(), None)
+    inner = class_folders(tree)
+    files, labels = inner.all_files(), None
+    folders = folders_of(inner)
+    if labelled:
+        levels = class_levels(folders, levels, origin) if any(folders) else ("class",)
+        rows, labels = _by_class(inner, folders, levels.index("class"), origin)
+        files, folders = [files[row] for row in rows], [folders[row] for row in rows]
+    elif "class" in levels and max(map(len, folders)) < len(levels):
+        levels = ()
     names = tuple(in_unicode(file.relative_to(top).as_posix()) for file in files)
+    groups = _named_by(folders, levels, "group", ["other"] * len(names))
+    units = _named_by(folders, levels, "unit", names)
     home = Home(tree.path, "by class" if labelled else "all", files)
-    return Listing(origin, FilePictures(files), names, labels, home=home)
+    return Listing(origin, FilePictures(files), names, labels, groups, units, home=home)
 
 
-def _by_class(tree: Tree, origin: str) -> tuple[list[Path], Column]:
-    spelt = plainest(in_unicode(folder.path.name) for folder in tree.folders)
-    by_name: dict[str, list[Path]] = defaultdict(list)
-    for folder in tree.folders:
-        by_name[spelt[in_unicode(folder.path.name)]] += folder.all_files()
+def folders_of(tree: Tree) -> list[tuple[str, ...]]:
+    """Those on the way to each of `all_files`."""
+    inner = [
+        (name, *own)
+        for folder in tree.folders
+        for name in [in_unicode(folder.path.name)]
+        for own in folders_of(folder)
+    ]
+    return [()] * len(tree.files) + inner
+
+
+def _named_by(folders: Folders, levels: Levels, role: str, others: Sequence[str]) -> Column | None:
+    """`others` name the images that do not lie so deep."""
+    names = [name_at(own, levels.index(role)).strip() for own in folders] if role in levels else []
+    if not any(names):
+        return None
+    return text_column([name or other for name, other in zip(names, others, strict=True)])
+
+
+def _by_class(tree: Tree, folders: Folders, level: int, origin: str) -> tuple[list[int], Column]:
+    """The positions of the images that lie in a class, class by class, and their labels."""
+    found = [tree]
+    for _ in range(level + 1):
+        found = [inner for folder in found for inner in folder.folders]
+    spelt = plainest(in_unicode(folder.path.name) for folder in found)
+    by_name: dict[str, list[int]] = {name: [] for name in spelt.values()}
+    loose = []
+    for row, (own, file) in enumerate(zip(folders, tree.all_files(), strict=True)):
+        if len(own) > level:
+            by_name[spelt[own[level]]].append(row)
+        else:
+            loose.append(file.name)
     if twins := [name for name, plain in spelt.items() if name != plain]:
         warn(
             f"{origin}: the folders {twins[0]!a} and {spelt[twins[0]]!a} look alike, and are one "
@@ -145,30 +185,17 @@ def _by_class(tree: Tree, origin: str) -> tuple[list[Path], Column]:
             "in a folder named after its class, or give a table of their labels. Only --field, "
             "--shift and --anomaly need no labels."
         )
-    if tree.files:
+    if loose:
         warn(
-            f"{origin}: left out {counted(len(tree.files), 'image')} in no class folder: "
-            f"{a_few([file.name for file in tree.files])}."
+            f"{origin}: left out {counted(len(loose), 'image')} in no class folder: {a_few(loose)}."
         )
-    _warn_of_doubtful_classes(tree, origin)
-    classes = in_order(by_name)
-    counts = [len(by_name[name]) for name in classes]
-    codes = np.repeat(np.arange(len(classes), dtype=np.int64), counts)
-    return [file for name in classes for file in by_name[name]], Column(codes, classes)
-
-
-def _warn_of_doubtful_classes(tree: Tree, origin: str) -> None:
-    filled = [folder for folder in tree.folders if folder.has_images()]
-    names = [folder.path.name for folder in filled]
-    inner = {tuple(x.path.name for x in folder.folders if x.has_images()) for folder in filled}
-    if len(filled) > 1 and len(inner) == 1 and len(shared := inner.pop()) > 1:
-        warn(
-            f"{origin}: its classes are {a_few(names)}, and each holds the folders "
-            f"{a_few(shared)}. If those are the classes, give the path of one folder such as "
-            f"{names[0]!r}."
-        )
-    elif len(filled) > 1 and not IMAGE_FOLDERS.isdisjoint(map(match_key, names)):
+    names = [name for name in by_name if by_name[name]]
+    if len(names) > 1 and not IMAGE_FOLDERS.isdisjoint(map(match_key, names)):
         warn(
             f"{origin}: its classes are {a_few(names)}. If those folders only store files, put "
             "each image in a folder named after its class, or give a table of their labels."
         )
+    classes = in_order(by_name)
+    counts = [len(by_name[name]) for name in classes]
+    codes = np.repeat(np.arange(len(classes), dtype=np.int64), counts)
+    return [row for name in classes for row in by_name[name]], Column(codes, classes)

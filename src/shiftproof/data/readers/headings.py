@@ -1,7 +1,7 @@
 """Which of a table's columns name the images, the labels, the split, the group and the unit."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from shiftproof.core.errors import InputError, did_you_mean, warn
 from shiftproof.core.settings import flag
@@ -9,12 +9,20 @@ from shiftproof.core.text import a_few
 from shiftproof.data.readers.conventions import (
     BOOKKEEPING,
     HEADINGS,
+    ID_WORDS,
     OTHER_HEADINGS,
+    UNIT_WORDS,
     is_image_name,
     plain,
+    words,
 )
 from shiftproof.data.readers.sheet import Row, Sheet
+from shiftproof.data.reading import Reading
 
+NO_UNITS = "none"
+
+_ID = re.compile(r"[^\W\d][\w-]*\d[\w-]*|\d{4,}")
+_FEWEST_UNITS = 10
 _MARK = re.compile(r"1([.,]0*)?(e\+?0+)?|true|yes|x", re.IGNORECASE)
 _NO_MARK = re.compile(r"(0([.,]0*)?(e[+-]?\d+)?|false|no)?", re.IGNORECASE)
 _FEW_CLASSES = 10
@@ -77,6 +85,64 @@ def path_column(sheet: Sheet) -> str:
         f"{sheet.file}: no header says which of {a_few(files or sheet.headings, 12)} names the "
         "images. Give --path-column, or start the table with: path,label"
     )
+
+
+def unit_column(sheet: Sheet, heading: str | None, spare: Sequence[str], label: str) -> str | None:
+    """The one that an option names, or that is called so, or an id that many images share."""
+    if heading is not None and (found := _called(sheet, sheet.headings, {plain(str(heading))})):
+        return found[0]
+    if heading == NO_UNITS:
+        return None
+    if found := _called(sheet, sheet.headings, {"unit"}):
+        return found[0]
+    shared = [each for each in spare if _is_shared(sheet, each, label)]
+    for word in UNIT_WORDS.split():
+        if found := _called(sheet, shared, {word + end for end in ("", *ID_WORDS)}):
+            return found[0]
+    ids = [each for each in shared if _is_id(each) and all(sheet.column(each))]
+    counts = {each: len(set(sheet.column(each))) for each in ids}
+    return min((x for x in ids if counts[x] >= _FEWEST_UNITS), key=counts.__getitem__, default=None)
+
+
+def check_units(sheet: Sheet, columns: Mapping[str, str], reading: Reading) -> None:
+    """An id that repeats is never passed over in silence, unless the user has chosen."""
+    chosen, asked = columns.get("unit"), reading.unit_column
+    if asked == NO_UNITS or reading.units is not None:
+        return
+    spare = spare_columns(sheet, list(columns.values()))
+    shared = [each for each in spare if _is_shared(sheet, each, columns.get("label", ""))]
+    if asked is not None and not _called(sheet, sheet.headings, {plain(str(asked))}):
+        lack = f"{sheet.file}: has no column {asked!r}{did_you_mean(str(asked), sheet.headings)}"
+        if shared and not chosen:
+            raise InputError(
+                f"{lack}. Give --unit-column one of {a_few(shared, 12)}. If it is meant for "
+                "another table, call that table's column `unit` instead."
+            )
+        warn(f"{lack}, so {f'{chosen!r} gives its units' if chosen else 'it gives no units'}.")
+    elif chosen is None:
+        if ids := [x for x in shared if _is_id(x) or all(map(_ID.fullmatch, sheet.column(x)))]:
+            warn(
+                f"{sheet.file}: images share their {a_few(ids)}, yet count as independent. If that "
+                "is a patient, clip or part, name it with --unit-column. If not, give "
+                f"--unit-column {NO_UNITS}."
+            )
+    elif asked is None and not plain(chosen).startswith(("unit", *UNIT_WORDS.split())):
+        warn(
+            f"{sheet.file}: images that share their {chosen!r} stay in one split. --unit-column "
+            f"names another column, or {NO_UNITS}."
+        )
+
+
+def _is_id(heading: str) -> bool:
+    return not ID_WORDS.isdisjoint(words(heading)[-1:])
+
+
+def _is_shared(sheet: Sheet, heading: str, label: str) -> bool:
+    """Whether its cells repeat, and are neither all alike nor the labels under other names."""
+    cells, labels = sheet.column(heading), sheet.column(label)
+    count = len(set(cells) - {""})
+    is_label = len(set(zip(cells, labels, strict=True))) == count == len(set(labels))
+    return 1 < count < sum(map(bool, cells)) and not is_label
 
 
 def one_hot_columns(sheet: Sheet, others: Sequence[str]) -> list[str]:

@@ -94,11 +94,10 @@ def label_table(sheet: Sheet, reading: Reading, labelled: bool | None = True) ->
     """With `labelled` None the labels may be absent, so a column of other things is not guessed."""
     if not sheet.rows:
         return LabelTable(sheet, [], {}, False, [], [])
-    found = {
-        role: headings.named(sheet, role, HEADINGS[role]) for role in ("split", "group", "unit")
-    }
+    found = {role: headings.named(sheet, role, HEADINGS[role]) for role in ("split", "group")}
     path = "path" if sheet.unpacked else headings.given(sheet, "path", reading.path_column)
     found["path"] = path or headings.path_column(sheet)
+    found["unit"] = headings.unit_column(sheet, reading.unit_column, [], "")
     spare, marks, is_guess = headings.spare_columns(sheet, list(found.values())), [], False
     candidates = [each for each in spare if headings.could_be_classes(sheet, each)]
     if labelled is not False:
@@ -110,6 +109,11 @@ def label_table(sheet: Sheet, reading: Reading, labelled: bool | None = True) ->
         found = {"path": found["path"], "label": candidates[0] if is_guess else label} | {
             role: heading for role, heading in found.items() if heading != label
         }
+    spare = [each for each in spare if each != found.get("label") and each not in marks]
+    if not found.get("unit"):
+        found["unit"] = headings.unit_column(
+            sheet, reading.unit_column, spare, found.get("label") or ""
+        )
     columns = {role: heading for role, heading in found.items() if heading is not None}
     faults: list[str] = []
     rows = list(_rows(sheet, columns, marks, faults))

@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Literal
 
 from shiftproof.core.errors import InputError, warn
@@ -11,8 +12,11 @@ from shiftproof.data.class_names import is_number, match_key
 from shiftproof.data.readers.conventions import SPLITS, is_named_for_labels, own_words, plain, words
 from shiftproof.data.readers.folders import class_folders, find_splits, split_parts, tree_parts
 from shiftproof.data.readers.found_tables import FoundTables, find_tables
-from shiftproof.data.readers.listing import Parts
+from shiftproof.data.readers.headings import check_units
+from shiftproof.data.readers.levels import parse_levels
+from shiftproof.data.readers.listing import Listing, Parts
 from shiftproof.data.readers.table import Entry, UnreadLabelsError, parts_of_entries
+from shiftproof.data.readers.unit_tables import with_rows
 from shiftproof.data.readers.walking import Tree
 from shiftproof.data.reading import Reading
 
@@ -24,13 +28,14 @@ Verdict = Literal["table", "folders", "either"]
 
 def layout_parts(tree: Tree, labelled: bool | None, reading: Reading) -> Parts:
     """With `labelled` None, the caller can do without labels."""
-    if labelled is False and tree.has_images():
-        return tree_parts(tree, labelled=False)
-    entries = labelled_entries(tree, labelled, reading)
+    levels = parse_levels(reading.folders)
+    is_bare = labelled is False and tree.has_images()
+    entries = [] if is_bare else labelled_entries(tree, labelled, reading)
     if not entries:
-        return tree_parts(tree, labelled is not False)
+        parts = tree_parts(tree, labelled is not False, levels)
+        return {split: partial(with_own_units, x, tree, reading) for split, x in parts.items()}
     try:
-        parts = parts_of_entries(entries, tree.path, labelled is not False, reading.encoding)
+        parts = parts_of_entries(entries, tree.path, labelled is not False, reading)
     except InputError as error:
         raise UnreadLabelsError(str(error)) from error
     listed, left = {entry.identity for entry in entries}, dict[str, Tree]()
@@ -45,8 +50,19 @@ def layout_parts(tree: Tree, labelled: bool | None, reading: Reading) -> Parts:
             f"{tree.path}: left out {counted(len(names), 'image')} that no table labels: "
             f"{a_few(names, 2)}. Such images {USES}."
         )
-    parts |= split_parts(left, tree.path, labelled=True)
+    parts |= split_parts(left, tree.path, True, levels)
     return {"train": parts.popitem()[1]} if len(parts) == 1 else parts
+
+
+def with_own_units(part: Callable[[], Listing], tree: Tree, reading: Reading) -> Listing:
+    """A table among the images gives their units and groups, though it gives no labels."""
+    listing, entries = part(), find_tables(tree, reading, False).entries
+    if not entries or listing.home is None:
+        return listing
+    table, cells = entries[0].table, {entry.identity: entry.cells for entry in entries}
+    check_units(table.sheet, table.columns, reading)
+    rows = [cells.get(os.path.normpath(file)) for file in listing.home.files]
+    return with_rows(listing, rows, table.file)
 
 
 def labelled_entries(tree: Tree, labelled: bool | None, reading: Reading) -> list[Entry]:
@@ -138,8 +154,8 @@ def _verdict(entries: Sequence[Entry], part: Tree, reading: Reading) -> Verdict:
     heading = plain(table.columns.get("label", ""))
     is_asked_for = heading == plain(reading.label_column or "") != ""
     if same == len(pairs) and not is_asked_for:
-        if more := [role for role in ("split", "group", "unit") if role in table.columns]:
-            _warn_of_unused(entries, f"agrees with the folders, and also has {a_few(more)}")
+        if "split" in table.columns:
+            _warn_of_unused(entries, "agrees with the folders, and also has 'split'")
         return "folders"
     if is_asked_for or not _has_classes(part):
         return "table"

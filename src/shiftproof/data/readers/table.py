@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from shiftproof.core.errors import InputError, did_you_mean, warn
 from shiftproof.core.text import counted, in_unicode
-from shiftproof.data.class_names import match_key, tidy, visible
-from shiftproof.data.readers.columns import column
+from shiftproof.data.class_names import match_key, visible
+from shiftproof.data.readers.columns import text_column
 from shiftproof.data.readers.conventions import SPLIT_CELLS, SPLITS, place, position
 from shiftproof.data.readers.folders import FilePictures
+from shiftproof.data.readers.headings import check_units
 from shiftproof.data.readers.label_maps import names_of
 from shiftproof.data.readers.label_table import LabelTable, label_table, read_sheet
 from shiftproof.data.readers.listing import Column, Home, Listing, NoLabelsError, Parts
@@ -58,7 +57,7 @@ def table_parts(file: Path, labelled: bool | None, reading: Reading = AS_FOUND) 
         may_have_some = table.candidates and "label" not in table.columns
         raise (UnreadLabelsError if may_have_some else NoLabelsError)(table.lack_of_labels())
     entries = entries_of(table, Images.near(file), Images.given(reading))
-    return parts_of_entries(entries, file, labelled is not False, reading.encoding)
+    return parts_of_entries(entries, file, labelled is not False, reading)
 
 
 def entries_of(table: LabelTable, near: Images, root: Images | None) -> list[Entry]:
@@ -70,7 +69,7 @@ def entries_of(table: LabelTable, near: Images, root: Images | None) -> list[Ent
 
 
 def parts_of_entries(
-    entries: Sequence[Entry], origin: Path, labelled: bool, encoding: str | None
+    entries: Sequence[Entry], origin: Path, labelled: bool, reading: Reading
 ) -> Parts:
     """`origin` is the one table, or the folder of several."""
     tables = list(dict.fromkeys(entry.table for entry in entries))
@@ -94,8 +93,9 @@ def parts_of_entries(
         warn(f"{origin}: left out {repeats} that only repeat others.")
     for table in tables:
         table.tell_of_guess()
+        check_units(table.sheet, table.columns, reading)
     if labelled and not all(table.is_plain for table in tables):
-        names = names_of({entry.label for entry in once}, tables[0].file, encoding)
+        names = names_of({entry.label for entry in once}, tables[0].file, reading.encoding)
         once = [replace(x, cells={**x.cells, "label": names.get(x.label, x.label)}) for x in once]
     return {
         split: partial(_listing, origin, [x for x in once if x.split == split], labelled)
@@ -133,7 +133,8 @@ def _faults(entries: Sequence[Entry]) -> Iterator[tuple[Entry, str]]:
             yield (
                 entry,
                 f"the unit {cells['unit']!r} is in another split {_where(peer, entry)}, which "
-                "would flatter the results. Keep each unit in one split.",
+                "would flatter the results. Keep each unit in one split, or give "
+                "--unit-column none.",
             )
 
 
@@ -166,7 +167,7 @@ def _listing(path: Path, entries: Sequence[Entry], labelled: bool) -> Listing:
     def named(key: str) -> Column | None:
         if not all(key in entry.cells for entry in entries):
             return None
-        return column(np.array([tidy(x.cells[key]) for x in entries]), len(entries), origin)
+        return text_column([entry.cells[key] for entry in entries])
 
     pictures = FilePictures([entry.files[0] for entry in entries])
     labels = named("label") if labelled else None

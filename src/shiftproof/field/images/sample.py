@@ -56,7 +56,7 @@ class FieldListing:
         added: Sequence[str],
     ) -> "FieldListing":
         assert options.field is not None
-        source, tables = open_field(options.field, options)
+        source, tables = open_field(options.field, options, [*classes, *added])
         paths = [in_unicode(str(file.absolute())) for file in source.files] or source.names
         labels = gather_labels(
             folder,

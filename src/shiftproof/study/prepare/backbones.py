@@ -57,7 +57,9 @@ def prepare_backbones(
 
     named = _by_name(options.training, options.more_models) if options.more_models else {}
     first = prepared(None, replace(options, training=next(iter(named.values()), options.training)))
-    alike = replace(options, units=first.context.units, quick_images=first.context.quick_images)
+    alike = replace(
+        options, known_units=first.context.units, quick_images=first.context.quick_images
+    )
     later = [prepared(name, replace(alike, training=own)) for name, own in list(named.items())[1:]]
     for other in later:
         if corruption_levels(other.sets.corruptions) != corruption_levels(first.sets.corruptions):

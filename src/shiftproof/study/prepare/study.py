@@ -37,7 +37,7 @@ def prepare_study(
         folds,
         options.target,
         begun_with=options.begun_with,
-        units=options.units,
+        units=options.known_units,
         specs=options.specs or (),
     )
     images, factory = _thinned(context.reported, options.shifted_images), context.factory

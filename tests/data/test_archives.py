@@ -6,6 +6,7 @@ import stat
 import struct
 import tarfile
 import zipfile
+import zlib
 from pathlib import Path, PureWindowsPath
 
 import pyarrow
@@ -87,6 +88,15 @@ def test_names_in_a_zip_that_does_not_say_their_encoding(tmp_path, encoding, nam
             read(archive)
     options = {} if encoding == "utf-8" else {"encoding": encoding}
     assert read(archive, **options) == {"train": {0: name, 1: "dog"}}
+
+
+@pytest.mark.parametrize("is_current", [True, False])
+def test_a_zips_own_utf8_names_are_read_unless_the_file_was_renamed_since(tmp_path, is_current):
+    entry, name = zipfile.ZipInfo("kocka/0.png"), "kočka/0.png".encode()
+    checksum = zlib.crc32(b"kocka/0.png" if is_current else b"other")
+    entry.extra = struct.pack("<HHBL", 0x7075, 5 + len(name), 1, checksum) + name
+    archive = pack(tmp_path / "a.zip", {entry: png(0), "dog/1.png": png(1)})
+    assert read(archive) == {"train": {0: "kočka" if is_current else "kocka", 1: "dog"}}
 
 
 @pytest.mark.parametrize("kind", ["zip", "tar"])

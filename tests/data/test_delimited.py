@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from layout_toys import as_csv, as_jsonl
 
-from shiftproof import InputError, InputWarning
+from shiftproof import InputError
 from shiftproof.data.readers.label_table import label_table, read_sheet
 from shiftproof.data.reading import Reading
 
@@ -22,20 +22,12 @@ def listed(names):
     return "path,label\n" + "".join(f"{i}.png,{name}\n" for i, name in enumerate(names))
 
 
-@pytest.mark.parametrize("repeats", [1, 40])
-@pytest.mark.parametrize(
-    "names", ["café thé", "größe Käfer", "maçã niño can’t", "çà ÄÖÜ", "año señal", "€€€ é «à» ±5°"]
-)
-def test_windows_1252_is_read_and_said(tmp_path, names, repeats):
-    names = names.split() * repeats
-    with pytest.warns(InputWarning, match=f"gives '{names[0]}'.*--encoding"):
-        assert labels(tmp_path, listed(names).encode("cp1252")) == names
-
-
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("encoding", "names"),
     [
+        ("cp1252", "café größe"),
+        ("cp1250", "łąka kočka"),
         ("cp1251", "кошка собака"),
         ("cp1251", "кот ok"),
         ("cp949", "고양이 강아지"),
@@ -45,7 +37,7 @@ def test_windows_1252_is_read_and_said(tmp_path, names, repeats):
         ("gbk", "合格 划痕"),
     ],
 )
-def test_another_alphabet_is_refused_until_its_encoding_is_named(tmp_path, encoding, names):
+def test_a_legacy_code_page_is_refused_until_its_encoding_is_named(tmp_path, encoding, names):
     content = listed(names.split()).encode(encoding)
     with pytest.raises(InputError, match=r"list\.csv: is not .*--encoding"):
         labels(tmp_path, content)
@@ -63,6 +55,8 @@ def test_unicode_is_read_in_silence_however_late_it_shows(tmp_path, encoding):
 def test_a_given_encoding_settles_it(tmp_path):
     content = listed(["γάτα"]).encode("cp1253")
     assert labels(tmp_path, content, "cp1253") == ["γάτα"]
+    for marked in ("utf-8-sig", "utf-16"):  # Another table of the same command
+        assert labels(tmp_path, listed(["γάτα"]).encode(marked), "cp1253") == ["γάτα"]
     with pytest.raises(InputError, match=r"list\.csv: is not text in utf-8.*--encoding"):
         labels(tmp_path, content, "utf-8")
     with pytest.raises(InputError, match="'greeek' is not known"):

@@ -31,7 +31,7 @@ def table(root, content):
     "content",
     [
         CLEAN,
-        *(CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")),
+        *(CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le")),
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", "\n,\n", ",,\n")),
         *(CLEAN.replace(",", delimiter) for delimiter in (";", "\t", ", ")),
         "sep=;\nImage\n\n" + CLEAN.replace(",", ";"),

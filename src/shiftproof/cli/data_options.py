@@ -10,7 +10,7 @@ _TABLES = "Tables"
 
 Encoding = Annotated[
     str | None,
-    option(_TABLES, "NAME", "Of text files, such as cp1251. Default: Unicode or cp1252."),
+    option(_TABLES, "NAME", "Of text files, such as cp1251. Default: UTF-8 or UTF-16."),
 ]
 PathColumn = Annotated[str | None, option(_TABLES, "NAME", "The column that names the images.")]
 ImageRoot = Annotated[Path | None, option(_TABLES, "DIR", "The folder that holds the images.")]

@@ -2,8 +2,10 @@
 
 import os
 import stat
+import struct
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -14,10 +16,9 @@ from shiftproof.data.readers.delimited import decoded
 from shiftproof.data.readers.unpacking import Member, check_size, parts_inside, unpacked
 from shiftproof.data.readers.walking import Tree, is_clutter
 
-# Windows writes a zip's names in its old DOS code page, and does not say which.
-_WESTERN = "cp850"
 _IS_UTF8 = 0x800
 _IS_ENCRYPTED = 0x1
+_UNICODE_PATH = 0x7075
 
 
 def is_archive(path: Path) -> bool:
@@ -31,7 +32,7 @@ def unpack(archive: Path, encoding: str | None) -> Path:
             return unpacked(archive, partial(_tar_members, archive, encoding), encoding)
         check_size(archive, _stated_count(archive), 0)
         with zipfile.ZipFile(archive) as opened:
-            names = _zip_names(archive, opened.infolist(), encoding)
+            names = [_zip_name(archive, entry, encoding) for entry in opened.infolist()]
             return unpacked(archive, partial(_zip_members, archive, opened, names), encoding)
     except InputError:
         raise
@@ -60,13 +61,17 @@ def _stated_count(archive: Path) -> int:
     return int.from_bytes(end[32:40], "little") if end.startswith(b"PK\6\6") else 0
 
 
-def _zip_names(archive: Path, entries: list[zipfile.ZipInfo], encoding: str | None) -> list[str]:
-    unmarked = [x for x in entries if not x.flag_bits & _IS_UTF8 and not x.filename.isascii()]
-    raw = {x: x.orig_filename.encode("cp437").split(b"/") for x in unmarked}
-    parts = list(dict.fromkeys(part for name in raw.values() for part in name))
-    text = decoded(b"\n".join(parts), f"{archive} (its list of files)", encoding, _WESTERN)
-    spelt = dict(zip(parts, text.split("\n"), strict=bool(parts)))
-    return ["/".join(map(spelt.__getitem__, raw[x])) if x in raw else x.filename for x in entries]
+def _zip_name(archive: Path, entry: zipfile.ZipInfo, encoding: str | None) -> str:
+    """Before Python 3.12, zipfile does not read the field that repeats a name in UTF-8."""
+    if entry.flag_bits & _IS_UTF8:
+        return entry.filename
+    raw, extra = entry.orig_filename.encode("cp437"), entry.extra
+    while len(extra) >= 4:
+        kind, size = struct.unpack_from("<HH", extra)
+        field, extra = extra[4 : 4 + size], extra[4 + size :]
+        if kind == _UNICODE_PATH and field.startswith(struct.pack("<BL", 1, zlib.crc32(raw))):
+            return field[5:].decode()
+    return decoded(raw, f"{archive} (its list of files)", encoding)
 
 
 def _zip_members(archive: Path, opened: zipfile.ZipFile, names: list[str]) -> Iterator[Member]:

@@ -2,24 +2,18 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import chardet
-
-from shiftproof.core.errors import InputError, warn
+from shiftproof.core.errors import InputError
 from shiftproof.data.class_names import match_key, tidy
 from shiftproof.data.limits import MOST_TABLE_BYTES, check_images
 from shiftproof.data.readers import conventions
 from shiftproof.data.readers.conventions import is_image_name, plain
 from shiftproof.data.readers.sheet import Row, Sheet, as_cell
 
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
-_REMEDY = (
-    "Save it as UTF-8, or name its encoding with --encoding, such as cp1250 (Central European), "
-    "cp1251 (Cyrillic), cp1252 (Western), cp932 (Japanese), cp949 (Korean) or gbk (Chinese)."
-)
 _DELIMITERS = ",;\t"
 _FENCE = re.compile(r"\s*(```|~~~)")
 _MOST_TITLE_LINES = 50
@@ -35,38 +29,21 @@ def read_text(file: Path, encoding: str | None = None) -> str:
     return decoded(_content(file), file, encoding)
 
 
-def decoded(content: bytes, origin: object, encoding: str | None, western: str = "cp1252") -> str:
-    """The one place where the user's bytes become text.
-
-    A table has too few words to tell one code page from another, so any but the `western` one
-    must be named.
-    """
-    found = chardet.detect(
-        content,
-        include_encodings=(*_UNICODE, western),
-        no_match_encoding=western,
-        max_bytes=len(content) + 1,
-    )
-    guess = found["encoding"] or "utf-8"  # It names none for text with control characters.
-    name = encoding or guess
+def decoded(content: bytes, origin: object, encoding: str | None) -> str:
+    """`encoding` holds for all of a command's files, so one that is marked as Unicode stays so."""
+    marked = json.detect_encoding(content)
+    name = (marked == "utf-8" and encoding) or marked
     try:
-        text = content.decode(name).removeprefix("\ufeff")
-    except (LookupError, TypeError):
+        return content.decode(name)
+    except LookupError:
         raise InputError(f"--encoding: {name!r} is not known. Give one such as cp1251.") from None
     except UnicodeError:
-        raise InputError(f"{origin}: is not text in {name}. {_REMEDY}") from None
-    if text.isascii() or name.lower().startswith("utf"):
-        return text
-    words = list(dict.fromkeys(x for x in re.split(r"""[\s,;"']""", text) if not x.isascii()))
-    sample = next(filter(_looks_garbled, words), None)
-    reading = f"as {name} it gives {(sample or ''.join(words[:1]))[:40]!r}"
-    if encoding is None and sample:
-        raise InputError(f"{origin}: is not UTF-8, and {reading}. {_REMEDY}")
-    if encoding is None:
-        warn(f"{origin}: is not UTF-8. Read {reading}. If that is wrong, give --encoding.")
-    elif guess.lower().startswith("utf"):
-        warn(f"{origin}: looks like {guess}. Read {reading}. If that is wrong, drop --encoding.")
-    return text
+        raise InputError(
+            f"{origin}: is not text in {name}. Save it as UTF-8, or name its encoding with "
+            "--encoding, such as cp1252 (Western), cp1250 (Central European), cp1251 (Cyrillic), "
+            "cp932 (Japanese), cp949 (Korean) or gbk (Chinese). The names in a zip from Windows "
+            "are in a DOS code page, such as cp850."
+        ) from None
 
 
 def unfenced(text: str) -> list[str]:
@@ -117,13 +94,6 @@ def one_line(table: Path, line: int, cell: str) -> str:
     if any(re.match(r"[^,;\t]*([\d./][^,;\t]*[,;\t]|[,;\t]\S)", part) for part in parts[1:]):
         raise _open_quote(table, line)
     return " ".join(filter(None, parts))
-
-
-def _looks_garbled(word: str) -> bool:
-    """A Western word has some plain letters. "êîøêà", which was Cyrillic, has none."""
-    letters = [char for char in word if char.isalpha() and char.lower() not in "äöüßåæø"]
-    is_foreign = bool(letters) and not any(map(str.isascii, letters))
-    return is_foreign and re.search(r"[^\0-\x7f]{3}", word.strip("«»“”„‘’…")) is not None
 
 
 def _content(file: Path) -> bytes:

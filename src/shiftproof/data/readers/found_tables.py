@@ -120,7 +120,7 @@ def _may_hold_labels(file: Path) -> bool:
         return True
     if is_named_for_labels(file) and file.suffix.lower() in (".csv", ".tsv", ".jsonl"):
         return True
-    return conventions.end_of_image_name(str(_head(file).replace(b"\0", b""))) > 0
+    return conventions.end_of_image_name(str(_head(file))) > 0
 
 
 def _head(file: Path) -> bytes:

@@ -10,6 +10,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 from shiftproof import InputError
 from shiftproof.data.imbalance import describe_imbalance
+from shiftproof.evaluation.alarms import alarms
 from shiftproof.evaluation.class_counts import ClassCounts
 from shiftproof.evaluation.scoring import score_labelled
 from shiftproof.evaluation.thresholds import Target, fit_thresholds
@@ -25,11 +26,19 @@ def among_the_rare(images, splits, **target):
 
 
 def test_only_by_class_do_the_coverages_hold_for_a_rare_class():
-    together = among_the_rare(300, 30, coverage=0.8)
+    together = among_the_rare(300, 30, coverage=0.8, by_class=False)
     assert max(together["coverage"], together["set_coverage"]) < 0.7
     found = among_the_rare(300, 200, coverage=0.8, by_class=True)
     assert 0.79 < found["coverage"] < 0.85
     assert 0.89 < found["set_coverage"] < 0.93
+
+
+def test_by_default_the_sets_hold_a_rare_class_and_even_classes_share_a_threshold():
+    assert 0.89 < among_the_rare(300, 200)["set_coverage"] < 0.93
+    labels, rows = torch.arange(90) % 3, torch.randn(90, 3).log_softmax(dim=1)
+    assert fit_thresholds(rows, torch.rand(90), labels, Target(), "knn")[0].by_class == ()
+    found, _ = fit_thresholds(rows, torch.rand(90), labels * 0, Target(coverage=0.8), "knn")
+    assert (found.by_class, found.class_candidates[1:]) == (("set_coverage",), (0, 0))
 
 
 @pytest.mark.slow
@@ -60,7 +69,6 @@ def test_the_error_bound_takes_59_right_answers_of_every_class(rare, expected):
 
 
 def test_by_class_is_yes_or_no():
-    assert Target(by_class=False) == Target()
     with pytest.raises(InputError, match="True or False"):
         Target(by_class="no")
 
@@ -74,7 +82,7 @@ def test_the_counts_agree_with_scikit_learn_and_with_the_stored_metrics(seed):
     logits, truth = torch.eye(3)[guesses][None], torch.from_numpy(labels)
     halves = [score_labelled(logits[:, i::2], 1, truth[i::2]).metrics for i in range(2)]
     assert ClassCounts.read(CLASSES, halves) == counts
-    assert counts.alarms("images")[0].startswith("The model never predicts 'other': ")
+    assert alarms(counts, "images")[0].startswith("The model never predicts 'other': ")
 
 
 @pytest.mark.parametrize(
@@ -109,3 +117,21 @@ def test_imbalance_is_named_with_the_majoritys_share():
     )
     assert describe_imbalance({"a": 300, "b": 100}, "images") is None
     assert describe_imbalance({"a": 5, "b": 1}, "images") is None
+
+
+def test_a_good_accuracy_does_not_hide_that_half_of_the_defects_pass():
+    counts = ClassCounts(("good", "defective"), [40, 10], [38, 5], [43, 7])
+    assert alarms(counts, "tiles") == [
+        "The model misses tiles of rare classes: 5 of 10 (50%) for 'defective'.",
+        "The classes are imbalanced: 'good' has 80.0% of the 50 tiles, and 'defective' only 10. "
+        "The model is right on 86.0% of the tiles, and always answering 'good' on 80.0%. Its "
+        "balanced accuracy, the mean over the classes, is 72.5%.",
+    ]
+
+
+def test_few_labels_are_uneven_by_luck_unless_the_training_data_agrees():
+    counts = ClassCounts(("good", "defective"), [7, 3], [7, 2], [8, 2])
+    assert alarms(counts, "tiles") == []
+    misses, uneven = alarms(counts, "tiles", training=[900, 100])
+    assert "1 of 3 (33%)" in misses
+    assert "90.0% of the 1,000 training images" in uneven

@@ -31,7 +31,7 @@ def test_a_class_that_is_never_predicted_comes_before_the_imbalance():
     assert first == "The model never predicts 'defect' in the field."
     assert "imbalanced: 'ok' has 96.0% of the 50" in second
     assert second.endswith(
-        "class on 96.0%. Its balanced accuracy, the mean over the classes, is 50.0%."
+        "'ok' on 96.0%. Its balanced accuracy, the mean over the classes, is 50.0%."
     )
 
 

@@ -65,17 +65,16 @@ def test_compare_recommends_the_method_that_finds_the_rare_class(root, tmp_path,
     tables.show_results(results, tmp_path)
     for text in (top_of(tmp_path), capsys.readouterr().out):
         assert text.startswith("With erm, the model never predicts 'defect': ")
-        for part in ("imbalanced: 'ok' has 98.0%", "50.0% for erm", "--by-class"):
+        for part in ("imbalanced: 'ok' has 98.0%", "always answering 'ok' on 98.0%"):
             assert part in text[:600]
 
 
 def test_train_names_the_class_and_the_imbalance_each_time(root):
     with pytest.warns(InputWarning) as caught:
         shiftproof.train(root / "parts.npz", out=root / "blind", **OPTIONS | {"epochs": 3})
-    first, second, third = (str(each.message) for each in caught[:3])
+    first, second = (str(each.message) for each in caught[:2])
     assert first.startswith("The model never predicts 'defect': ")
-    assert re.search("imbalanced: 'ok' has 95.*balanced accuracy.* is 50.0%", second)
-    assert "--by-class" in third
+    assert re.search("imbalanced: 'ok' has 96.*balanced accuracy.* is 50.0%", second)
 
 
 def test_evaluate_says_so_before_the_accuracy(root, tmp_path):
@@ -86,11 +85,11 @@ def test_evaluate_says_so_before_the_accuracy(root, tmp_path):
     assert top_of(tmp_path).startswith(f"{said} The classes are imbalanced")
     assert top_of(tmp_path).count(said) == 1
     by_class = results["runs"][0]["sets"]["test"]["abstention"]["by_class"]
-    assert [own["set_coverage"] for own in by_class] == pytest.approx([0, 0.93], abs=0.1)
+    assert [own["set_coverage"] for own in by_class] == pytest.approx([1, 0.93], abs=0.1)
 
 
-def test_calibrate_warns_and_by_class_puts_the_rare_class_among_the_candidates(root, tmp_path):
-    options = {"build": toys.tiny_cnn, "by_class": True, "progress": False}
+def test_calibrate_warns_and_puts_the_rare_class_among_the_candidates(root, tmp_path):
+    options = {"build": toys.tiny_cnn, "progress": False}
     with pytest.warns(InputWarning, match="never predicts 'defect'"):
         shiftproof.calibrate(root / "blind", root / "held.npz", out=tmp_path / "m", **options)
     fresh = np.load(write_parts(tmp_path / "fresh.npz", 100, 100, seed=2))
@@ -104,7 +103,7 @@ def test_calibrate_warns_and_by_class_puts_the_rare_class_among_the_candidates(r
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["model.onnx", "model.pt2"])
 def test_an_export_keeps_the_threshold_of_each_class(root, tmp_path, name):
-    options = {"build": toys.tiny_cnn, "by_class": True, "progress": False}
+    options = {"build": toys.tiny_cnn, "progress": False}
     model = shiftproof.calibrate(root / "blind", root / "held.npz", out=tmp_path / "m", **options)
     file = shiftproof.export(model, out=tmp_path / name, build=toys.tiny_cnn)
     fresh = np.load(write_parts(tmp_path / "fresh.npz", 30, 30, seed=2))["x"]
@@ -130,7 +129,7 @@ def test_work_that_was_stored_without_by_class_is_other_work(root, tmp_path):
     del described["request"]["settings"]["by_class"]
     (model / "model.json").write_text(json.dumps(described))
     options = OPTIONS | {"epochs": 3, "out": model}
-    shiftproof.train(root / "parts.npz", by_class=False, **options)
+    shiftproof.train(root / "parts.npz", **options)
     with pytest.raises(InputError, match="by_class is None there"):
         shiftproof.train(root / "parts.npz", by_class=True, **options)
 

@@ -9,16 +9,14 @@ from shiftproof.core.errors import InputError, collected_warnings, warn
 from shiftproof.core.progress import Progress
 from shiftproof.core.settings import StrPath, check_whole
 from shiftproof.core.text import duration
-from shiftproof.data.imbalance import describe_imbalance
 from shiftproof.data.reading import Reading
 from shiftproof.data.sources import Data, open_data
-from shiftproof.evaluation.class_counts import BY_CLASS
 from shiftproof.evaluation.thresholds import Target
 from shiftproof.fitting.context import FitContext, prepare
 from shiftproof.fitting.dry_run import dry_run
 from shiftproof.fitting.fit import fits_of
 from shiftproof.fitting.options import TrainingOptions
-from shiftproof.fitting.run import RunError, Trained, train_run
+from shiftproof.fitting.run import RunError, train_run
 from shiftproof.jobs.folder import Manifest, check_outside, differences_between
 from shiftproof.jobs.model_folder import ModelFolder
 from shiftproof.methods.catalogue import BASELINE
@@ -124,18 +122,10 @@ def _train(
             if not error.may_pass:
                 folder.checkpoints.remove()
             raise InputError(f"Training failed: {error}. No model was saved.") from error
-        outcome = {"unmet": trained.unmet, "alarms": _alarms(context, trained)}
+        alarms = [*trained.alarms, *filter(None, [trained.at_chance])]
+        outcome = {"unmet": trained.unmet, "alarms": alarms}
         folder.save(trained.model, trained.provenance, request, outcome)
     display.note(promises(asdict(trained.model.thresholds)))
-
-
-def _alarms(context: FitContext, trained: Trained) -> list[str]:
-    counts = context.splits.train.known_labels.bincount().tolist()
-    sizes = dict(zip(context.factory.classes, counts, strict=False))
-    imbalance = describe_imbalance(sizes, "training images")
-    if found := trained.validation.alarms("validation images", imbalance):
-        found += [BY_CLASS] * bool(imbalance and not context.target.by_class)
-    return [*found, *filter(None, [trained.at_chance])]
 
 
 def _request(context: FitContext, spec: Spec, seed: int) -> Manifest:

@@ -217,7 +217,12 @@ class TargetOptions:
     ]
     by_class: Annotated[
         bool | None,
-        _option(_ABSTAINING, None, "Make each guarantee hold for every class, also a rare one."),
+        _option(
+            _ABSTAINING,
+            None,
+            "Make each guarantee hold for every class. Default: that of the prediction sets, if "
+            "a class is rare.",
+        ),
     ]
     anomaly_score: Annotated[
         str | None,

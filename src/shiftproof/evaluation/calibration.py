@@ -1,14 +1,16 @@
 """Give a trained model its temperature, its bank of familiar features and its thresholds."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor
 
 from shiftproof.core.errors import InputError, warn
 from shiftproof.data.fingerprints import fingerprints
 from shiftproof.data.image_set import ImageSet
-from shiftproof.data.imbalance import is_imbalanced
 from shiftproof.data.splits import stratified_part
-from shiftproof.evaluation.class_counts import BY_CLASS, ClassCounts
+from shiftproof.evaluation.alarms import at_chance, check_its_input
+from shiftproof.evaluation.class_counts import ClassCounts
 from shiftproof.evaluation.logits import Compute, compute_outputs
 from shiftproof.evaluation.thresholds import Target, fit_thresholds
 from shiftproof.models.abstention import FROM_FEATURES, anomaly_scores
@@ -60,13 +62,9 @@ def set_thresholds(
     target: Target,
     compute: Compute = compute_outputs,
     *,
-    quiet: bool = False,
     anomaly_limit: float | None = None,
 ) -> str | None:
-    """From images that served nothing else. Returns why the target is not met, if it is not.
-
-    Unless `quiet`, it warns of what their labels show of the classes.
-    """
+    """From images that served nothing else. Returns why the target is not met, if it is not."""
     check_score(model, target, has_features=model.bank is not None)
     score = target.anomaly_score or ("entropy" if model.bank is None else "mahalanobis")
     model.calibrated_on = fingerprints(images.images)
@@ -79,9 +77,14 @@ def set_thresholds(
     model.thresholds, unmet = fit_thresholds(
         log_probabilities, anomaly, images.labels, target, score, anomaly_limit
     )
-    if images.labels is not None and not quiet:
-        counts = ClassCounts.of(model.classes, log_probabilities.argmax(dim=1), images.labels)
-        offer = [BY_CLASS] * (is_imbalanced(counts.sizes) and not target.by_class)
-        for alarm in counts.alarms("calibration images") + offer:
-            warn(alarm)
     return unmet
+
+
+def warn_at_chance(name: str, model: Classifier, sets: Mapping[str, tuple[Tensor, Tensor]]) -> None:
+    """`sets` have the predicted and the true classes. One good set clears the model."""
+    found = [
+        at_chance(ClassCounts.of(model.classes, *pair), f"set {title!r}", name)
+        for title, pair in sets.items()
+    ]
+    if found and all(found):
+        warn(f"{found[0]} {check_its_input(model.architecture.source)}")

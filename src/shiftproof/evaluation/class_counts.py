@@ -8,14 +8,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import chdtrc
 
-from shiftproof.core.text import a_few
-from shiftproof.data.imbalance import describe_imbalance, is_imbalanced
+from shiftproof.data.imbalance import is_imbalanced
 
-BY_CLASS = (
-    "The guarantees hold over all the images together, and can fail for a rare class. With "
-    "--by-class they hold for each class."
-)
+_BY_LUCK = 0.01
 _ENOUGH_TO_MISS = 5
 _SURE = 2.33  # Standard errors: a guessing model lies above them once in a hundred.
 
@@ -74,6 +71,12 @@ class ClassCounts:
         return max(self.labelled) / sum(self.labelled)
 
     @property
+    def rare(self) -> list[int]:
+        """Among the classes that have images here."""
+        present = [index for index, size in enumerate(self.labelled) if size]
+        return [present[at] for at in rare_classes([self.labelled[index] for index in present])]
+
+    @property
     def missed(self) -> list[int]:
         """The classes with no image right. In an even set, a few images may all fail by luck."""
         least = 1 if is_imbalanced(self.sizes) else _ENOUGH_TO_MISS
@@ -96,30 +99,12 @@ class ClassCounts:
         margin = min(max(luck, min(0.05, chance)), (1 - chance) / 4)
         return self.balanced_accuracy <= chance + margin
 
-    def describe_missed(self, images: str, subject: str = "The model") -> str | None:
-        if not (missed := self.missed):
-            return None
-        never = [index for index in missed if not self.predicted[index]]
-        verb, named = ("predicts", never) if never else ("finds", missed)
-        others = [self.classes[index] for index in missed if index not in named]
-        return (
-            f"{subject} never {verb} {a_few([self.classes[index] for index in named])}"
-            f"{f', and never finds {a_few(others)}' if others else ''}: it is right on 0 of the "
-            f"{sum(self.labelled[index] for index in missed):,} such {images}."
-        )
 
-    def describe_score(self, images: str) -> str:
-        return (
-            f"The model is right on {self.accuracy:.1%} of the {images}, and always answering the "
-            f"commonest class on {self.majority_share:.1%}. Its balanced accuracy, the mean over "
-            f"the classes, is {self.balanced_accuracy:.1%}."
-        )
-
-    def alarms(self, images: str, imbalance: str | None = None) -> list[str]:
-        """`imbalance` describes that of other images, such as the training data, in their place."""
-        imbalance = imbalance or describe_imbalance(self.sizes, images)
-        found = (
-            self.describe_missed(images),
-            imbalance and f"{imbalance} {self.describe_score(images)}",
-        )
-        return [text for text in found if text]
+def rare_classes(sizes: Sequence[int]) -> list[int]:
+    """Those with under half the images of the commonest, unless luck explains the unevenness."""
+    if len(sizes) < 2 or not sum(sizes):
+        return []
+    even = sum(sizes) / len(sizes)
+    if chdtrc(len(sizes) - 1, sum((size - even) ** 2 / even for size in sizes)) >= _BY_LUCK:
+        return []
+    return [index for index, size in enumerate(sizes) if 2 * size < max(sizes)]

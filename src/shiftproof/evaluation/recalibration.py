@@ -17,8 +17,14 @@ from shiftproof.core.seeds import generator
 from shiftproof.data.fingerprints import exactly_among
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.splits import halves, stratified_part
-from shiftproof.evaluation.calibration import MOST_REFERENCES, fit_feature_bank, set_thresholds
-from shiftproof.evaluation.chance import warn_at_chance
+from shiftproof.evaluation.alarms import alarms, at_chance
+from shiftproof.evaluation.calibration import (
+    MOST_REFERENCES,
+    fit_feature_bank,
+    set_thresholds,
+    warn_at_chance,
+)
+from shiftproof.evaluation.class_counts import ClassCounts
 from shiftproof.evaluation.logits import Outputs, compute_outputs
 from shiftproof.evaluation.references import distances_to_others
 from shiftproof.evaluation.temperature import fit_temperature
@@ -49,7 +55,7 @@ def calibrate_afresh(name: str, model: Classifier, images: ImageSet, target: Tar
     outputs = compute_outputs(model, calibration.images)
     guesses = pool(torch.cat([logits, outputs["logits"]], dim=1)).argmax(dim=1)
     labels = torch.cat([tuning.known_labels, calibration.known_labels])
-    warn_at_chance(name, model, {"calibration": (guesses, labels)})
+    _raise_alarms(name, model, guesses, labels)
     return _fit(model, calibration, target, outputs)
 
 
@@ -63,7 +69,7 @@ def recalibrate(name: str, model: Classifier, images: ImageSet, target: Target) 
         _forget(model, images, outputs)
     said = _assess(model, outputs)
     guesses = said.log_probabilities.argmax(dim=1)
-    warn_at_chance(name, model, {"calibration": (guesses, images.known_labels)})
+    _raise_alarms(name, model, guesses, images.known_labels)
     if not _are_shifted(said.anomalous, before.images):
         return _fit(model, images, target, outputs)
 
@@ -85,6 +91,14 @@ def recalibrate(name: str, model: Classifier, images: ImageSet, target: Target) 
     else:
         warn(f"{shifted} as anomalous, and still does, so that junk stays refused. {_LET_IN}")
     return calibrated
+
+
+def _raise_alarms(name: str, model: Classifier, guesses: Tensor, labels: Tensor) -> None:
+    counts, images = ClassCounts.of(model.classes, guesses, labels), "calibration images"
+    warn_at_chance(name, model, {"calibration": (guesses, labels)})
+    for alarm in alarms(counts, images):
+        if alarm != at_chance(counts, images):
+            warn(alarm)
 
 
 def _fit(

@@ -5,6 +5,7 @@ That also holds when a second score is cut among the images that the first one l
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from shiftproof.core.errors import InputError
 from shiftproof.core.settings import choose, flag
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.units import one_of_each
+from shiftproof.evaluation.class_counts import rare_classes
 from shiftproof.metrics.inputs import as_rate
 from shiftproof.metrics.selective import (
     allowed_beyond,
@@ -40,6 +42,7 @@ class Target:
         coverage: The share of images that get an answer.
         set_coverage: The share of images whose set of candidates holds their class.
         by_class: The sets' coverage, and whichever other is given, hold for each true class.
+            None leaves that to the sets alone, and only where some class is rare.
     """
 
     max_error: float | None = None
@@ -58,8 +61,11 @@ class Target:
             choose(self.anomaly_score, SCORES, "--anomaly-score")
         if not isinstance(self.by_class, bool | np.bool_ | None):
             raise InputError(f"by_class must be True or False, got {self.by_class!r}.")
-        # Stored settings are compared, so there is one way to say no.
-        object.__setattr__(self, "by_class", bool(self.by_class) or None)
+        object.__setattr__(self, "by_class", None if self.by_class is None else bool(self.by_class))
+
+    def has_sets_by_class(self, sizes: Sequence[int]) -> bool:
+        """One threshold for all would leave a rare class out of most of its own images' sets."""
+        return bool(rare_classes(sizes)) if self.by_class is None else self.by_class
 
     def usable(self, images: ImageSet) -> Tensor:
         """The positions of those that count. A bound on the error needs independent images."""
@@ -113,8 +119,14 @@ def fit_thresholds(
     confidence = probabilities.amax(dim=1)
     least, most, left, coverage = _cut(confidence, anomaly, target.coverage, anomaly_limit)
     promises, classes = {"coverage": coverage}, probabilities.shape[1]
-    groups = [] if labels is None or not target.by_class else [labels == k for k in range(classes)]
-    if groups and target.coverage:  # The laxest thresholds answer enough of every class.
+    groups = []
+    if labels is not None and target.has_sets_by_class(labels.bincount(minlength=classes).tolist()):
+        groups = [labels == k for k in range(classes)]
+    by_class = ["set_coverage"] if groups else []
+    if (
+        groups and target.by_class and target.coverage
+    ):  # The laxest thresholds answer enough of every class.
+        by_class.insert(0, "coverage")
         cuts = [
             _cut(confidence[own], anomaly[own], target.coverage, anomaly_limit) for own in groups
         ]
@@ -127,7 +139,6 @@ def fit_thresholds(
         of_truth = probabilities[torch.arange(count), labels]
         parts = [of_truth[own] for own in groups] or [of_truth]
         candidates = [_lowest_kept(own, promises["set_coverage"]) for own in parts]
-    by_class = [name for name in promises if groups and (name != "coverage" or target.coverage)]
     kept, order = min(count, _REFERENCE_SCORES), anomaly.argsort(descending=True, stable=True)
     usual = Thresholds(
         confidence=least,

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from shiftproof.core.progress import Progress
-from shiftproof.evaluation.chance import warn_at_chance
+from shiftproof.evaluation.calibration import warn_at_chance
 from shiftproof.evaluation.familiar import warn_if_familiar
 from shiftproof.features.extractor import Extractor
 from shiftproof.field.folder import FieldFolder

@@ -9,7 +9,7 @@ from typing import Any
 from shiftproof.core.batch import Step
 from shiftproof.core.progress import Advance, Progress
 from shiftproof.data.image_set import ImageSet
-from shiftproof.data.imbalance import is_imbalanced
+from shiftproof.evaluation.alarms import alarms, at_chance
 from shiftproof.evaluation.calibration import (
     fit_feature_bank,
     set_thresholds,
@@ -31,6 +31,8 @@ from shiftproof.training.checkpoints import NOWHERE
 from shiftproof.training.hardware import is_out_of_memory
 from shiftproof.training.loop import DivergenceError, Effort
 
+_VALIDATION = "validation images"
+
 
 class RunError(Exception):
     """One run failed, for a reason that need not touch the others."""
@@ -51,7 +53,7 @@ class Trained:
     speed: LearningSpeed | None
     parents: tuple[State, State] | None
     unmet: str | None
-    validation: ClassCounts
+    alarms: list[str]
     at_chance: str | None
 
 
@@ -110,7 +112,7 @@ def train_run(
         model.seen = context.seen
         metrics = _calibrate(learner, validation, context.splits.train, temperature)
         calibration = context.splits.calibration
-        if unmet := set_thresholds(model, calibration, context.target, learner.compute, quiet=True):
+        if unmet := set_thresholds(model, calibration, context.target, learner.compute):
             unmet = f"{title}: {unmet}"
     record = {
         "method": spec.text,
@@ -127,7 +129,7 @@ def train_run(
     counts = ClassCounts.read(model.classes, [metrics])
     if not final:
         score = f"{counts.accuracy:.1%} on validation images"
-        score += f" ({counts.balanced_accuracy:.1%} balanced)" * is_imbalanced(counts.sizes)
+        score += f" ({counts.balanced_accuracy:.1%} balanced)" * bool(counts.rare)
         progress.note(f"{title}: {score}; {progress.time_left()}")
     provenance = {
         "method": spec.on(None).text,
@@ -138,17 +140,23 @@ def train_run(
         "recipe": asdict(learner.recipe),
     }
     parents = learned.parents if spec.has_two_parents else None
-    at_chance = _why_at_chance(spec, learner, counts) if counts.is_at_chance else None
-    return Trained(model, provenance, record, speed, parents, unmet, counts, at_chance)
+    training = context.splits.train.known_labels.bincount().tolist()
+    found = [
+        x for x in alarms(counts, _VALIDATION, training) if x != at_chance(counts, _VALIDATION)
+    ]
+    guessing = _why_at_chance(spec, learner, counts)
+    return Trained(model, provenance, record, speed, parents, unmet, found, guessing)
 
 
-def _why_at_chance(spec: Spec, learner: Learner, counts: ClassCounts) -> str:
+def _why_at_chance(spec: Spec, learner: Learner, counts: ClassCounts) -> str | None:
     """The same for every seed, so that a study says it once."""
-    rare = ", the method balance" * (is_imbalanced(counts.sizes) and "balance" not in spec.settings)
+    rare = ", the method balance" * (bool(counts.rare) and "balance" not in spec.settings)
+    remedy = f"Try a lower --lr than {learner.recipe.lr:g}{rare} or more --epochs"
+    if not counts.is_at_chance:
+        return None
     return (
-        f"{spec.text} gave a model that tells the classes apart little or no better than chance "
-        f"on the validation images. Try a lower --lr than {learner.recipe.lr:g}{rare} or more "
-        "--epochs, and check the labels."
+        f"{spec.text} did little or no better than chance on the {_VALIDATION}. {remedy}, and "
+        "check the labels."
     )
 
 

@@ -15,7 +15,7 @@ from shiftproof.data.alterations import parse_alteration
 from shiftproof.data.reading import Reading
 from shiftproof.data.sources import Data, open_data
 from shiftproof.evaluation.adaptation import check_adaptable
-from shiftproof.evaluation.chance import warn_at_chance
+from shiftproof.evaluation.calibration import warn_at_chance
 from shiftproof.evaluation.familiar import warn_if_familiar
 from shiftproof.evaluation.logits import seconds_per_image
 from shiftproof.fitting.context import read_sets

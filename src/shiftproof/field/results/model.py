@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.imbalance import describe_imbalance
 from shiftproof.data.source import Source
+from shiftproof.evaluation.alarms import against_trivial, missed_classes
 from shiftproof.evaluation.class_counts import ClassCounts
 from shiftproof.features.backbones import Frozen
 from shiftproof.field.images.sample import FieldImages
@@ -171,8 +172,8 @@ class Outcome:
         home = ClassCounts.of(classes, labels.where(self.solution.home_correct, -1), labels)
         images = "held-out training images"
         if imbalance and is_honest and not self.field:  # Beside the field's, it would mislead.
-            imbalance += f" {home.describe_score(images)}"
-        found = list(filter(None, [home.describe_missed(images), imbalance]))
+            imbalance += f" {against_trivial(home, images)}"
+        found = list(filter(None, [missed_classes(home, images), imbalance]))
         if home.is_at_chance:
             found.append(
                 f"On {images}, the model does little or no better than chance. Check the labels, "

@@ -6,6 +6,7 @@ from scipy.special import chdtrc
 
 from shiftproof.core.text import a_few, counted
 from shiftproof.data.imbalance import describe_imbalance, is_imbalanced
+from shiftproof.evaluation.alarms import against_trivial
 from shiftproof.evaluation.class_counts import ClassCounts
 from shiftproof.report.field.wording import FIRST_LABELS, Record, share
 
@@ -74,7 +75,7 @@ def _of_labels(field: Record, counts: ClassCounts, at_home: Sequence[str]) -> It
     measured, sizes = field["measured"], counts.sizes
     commonest = max(sizes, key=sizes.__getitem__)
     if imbalance := _is_uneven(counts) and describe_imbalance(sizes, _LABELLED):
-        yield f"{imbalance} {counts.describe_score(_LABELLED)}"
+        yield f"{imbalance} {against_trivial(counts, _LABELLED)}"
     elif sizes[commonest] == measured >= _EXPECTED_IMAGES:
         yield (
             f"The labels are imbalanced: all {counted(measured, 'label')} are {commonest!r}, so "
@@ -82,7 +83,7 @@ def _of_labels(field: Record, counts: ClassCounts, at_home: Sequence[str]) -> It
         )
     yield from at_home
     if at_home and not imbalance and sizes[commonest] < measured:
-        yield counts.describe_score(_LABELLED)
+        yield against_trivial(counts, _LABELLED)
     if measured >= FIRST_LABELS and sum(counts.right) <= sizes[commonest] < measured:
         yield (
             f"It is no better than always answering {commonest!r}, which is right for "

@@ -204,7 +204,7 @@ def test_a_dataset_with_random_transforms_reads_the_same_twice():
         (Stream(X, classes=["a", "b"]) + Stream(X, classes=["b", "a"]), "different `.classes`"),
         (ChainDataset([]), "is empty"),
         (Dataset(), "has no length"),
-        (X, "is not data"),
+        (X, "has no labels"),
     ],
 )
 def test_a_faulty_dataset_gets_a_message(dataset, message):

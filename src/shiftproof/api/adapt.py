@@ -46,6 +46,7 @@ class _Arguments(Arguments):
     encoding: str | None = None
     path_column: str | None = None
     image_root: StrPath | None = None
+    bgr: bool = False
 
 
 @taking(_Arguments)
@@ -68,7 +69,10 @@ def adapt(given: _Arguments) -> Path:
     before = classifier.thresholds
     with collected_warnings():
         reading = Reading(
-            encoding=given.encoding, path_column=given.path_column, image_root=given.image_root
+            encoding=given.encoding,
+            path_column=given.path_column,
+            image_root=given.image_root,
+            bgr=given.bgr,
         )
         sample = _sample(classifier, images, reading)
         folder.claim({}, {"model": saved.fingerprint(model), "images": sample.fingerprint()})

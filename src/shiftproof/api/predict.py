@@ -28,6 +28,7 @@ def predict(
     encoding: str | None = None,
     path_column: str | None = None,
     image_root: StrPath | None = None,
+    bgr: bool = False,
     cache: bool = False,
 ) -> list[Prediction]:
     """One `Prediction` for each image, in order. An unreadable file gives one that abstains.
@@ -36,8 +37,9 @@ def predict(
         model: A saved model's folder, its ONNX export, which is faster on a CPU, or what `load`
             returned, which stays on its device.
         images: A file, a folder, a Pillow image, an array or tensor of one image or of several
-            (uint8, or floats in [0, 1]), or any iterable of those. A file may be an archive or a
-            table of files, for which `encoding`, `path_column` and `image_root` are as in `train`.
+            (RGB, as uint8 or floats in [0, 1]), any iterable of those, or a DataFrame. A file may
+            be an archive or a table. `encoding`, `path_column` and `image_root` are as in `train`.
+        bgr: The arrays are in OpenCV's order: blue, green, red.
         cache: Take the features that `auto` or an earlier call has cached, and store new ones.
     """
     rows = iter_predictions(
@@ -48,6 +50,7 @@ def predict(
         encoding=encoding,
         path_column=path_column,
         image_root=image_root,
+        bgr=bgr,
         cache=cache,
     )
     return list(rows)
@@ -63,6 +66,7 @@ def iter_predictions(
     encoding: str | None = None,
     path_column: str | None = None,
     image_root: StrPath | None = None,
+    bgr: bool = False,
     cache: bool = False,
 ) -> Iterator[Prediction]:
     """Like `predict`, but reads and answers a batch at a time."""
@@ -76,7 +80,7 @@ def iter_predictions(
         model.place(choose_device(device))
     if not model.thresholds.confidence and model.thresholds.anomaly is None:
         warn("This model has no thresholds, so it answers everything. See `shiftproof calibrate`.")
-    reading = Reading(encoding=encoding, path_column=path_column, image_root=image_root)
+    reading = Reading(encoding=encoding, path_column=path_column, image_root=image_root, bgr=bgr)
     cached = None
     if cache:
         cached = through_the_cache(model.eval(), Hardware.choose(str(model.device)).dtype)

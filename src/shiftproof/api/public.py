@@ -5,7 +5,7 @@ import inspect
 import os
 import types
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
@@ -13,6 +13,8 @@ import torch
 
 from shiftproof.core.errors import InputError, warning_once
 from shiftproof.core.modes import default_modes
+from shiftproof.data.readers.memory import InMemory, in_memory
+from shiftproof.data.sources import Data
 
 Result = TypeVar("Result")
 P = ParamSpec("P")
@@ -54,6 +56,10 @@ def _checked(name: str, value: Any, annotation: Any) -> Any:
     """Options of any other type than those in `_WANTED` are checked where they are used."""
     is_union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
     kinds = typing.get_args(annotation) if is_union else (annotation,)
+    if InMemory in kinds:
+        return in_memory(value)
+    if annotation == Mapping[str, Data] and isinstance(value, Mapping):
+        return {key: in_memory(data) for key, data in value.items()}
     value = _plain(value)
     if bool in kinds and isinstance(value, int | None) and value in (0, 1, None):
         return value if value is None and types.NoneType in kinds else bool(value)

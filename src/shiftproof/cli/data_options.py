@@ -16,6 +16,11 @@ PathColumn = Annotated[str | None, option(_TABLES, "NAME", "The column that name
 ImageRoot = Annotated[Path | None, option(_TABLES, "DIR", "The folder that holds the images.")]
 
 
+Bgr = Annotated[
+    bool | None, option(_TABLES, None, "An .npz file's arrays are BGR, not RGB.", "--bgr")
+]
+
+
 class DataOptions:
     data_root: DataRoot
     encoding: Encoding
@@ -32,6 +37,7 @@ class DataOptions:
         str | None,
         option(_TABLES, "LEVELS", "What nested folders name, such as group/class or class/unit."),
     ]
+    bgr: Bgr
 
 
 class FileListOptions:
@@ -40,3 +46,4 @@ class FileListOptions:
     encoding: Encoding
     path_column: PathColumn
     image_root: ImageRoot
+    bgr: Bgr

@@ -1,7 +1,7 @@
 """Images to predict on, one at a time: files, folders, Pillow images and arrays."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -17,12 +17,15 @@ from shiftproof.core.text import in_unicode
 from shiftproof.data.decoding import decode, decode_opened
 from shiftproof.data.rasters import Picture
 from shiftproof.data.readers.arrays import array_pictures, as_numpy
+from shiftproof.data.readers.label_table import label_table
+from shiftproof.data.readers.locating import Images, locate
+from shiftproof.data.readers.memory import in_memory, is_pair
 from shiftproof.data.readers.npz import list_npz
 from shiftproof.data.reading import AS_FOUND, Reading
-from shiftproof.data.sources import listed_files
+from shiftproof.data.sources import Frame, listed_files
 
 OneInput = str | os.PathLike[str] | Image.Image | Tensor | NDArray[Any]
-Inputs = OneInput | Iterable[OneInput]
+Inputs = OneInput | Iterable[OneInput] | Frame | tuple[Any, Any]
 
 
 class Item(NamedTuple):
@@ -37,12 +40,22 @@ def items(inputs: Inputs, channels: int, reading: Reading = AS_FOUND) -> Iterato
 
     `channels` is the model's.
     """
+    if isinstance(inputs, tuple) and is_pair(inputs) and _are_labels(*inputs):
+        inputs = inputs[0]
+    if hasattr(inputs, "columns") or isinstance(inputs, Mapping):
+        return iter(_of_table(inputs, reading))
     if isinstance(inputs, str | os.PathLike | Image.Image | Tensor | np.ndarray):
         inputs = [inputs]
     if not isinstance(inputs, Iterable):
         raise _no_image(inputs)
     parts = (_items(one, channels, reading) for one in inputs)
     return chain.from_iterable(list(parts) if isinstance(inputs, list | tuple) else parts)
+
+
+def _are_labels(images: Any, other: Any) -> bool:
+    """Two arrays may also be two images."""
+    is_one_hot = (getattr(images, "ndim", 0), getattr(other, "ndim", 0)) == (4, 2)
+    return len(images) == len(other) and (is_one_hot or getattr(other, "ndim", 1) == 1)
 
 
 def _items(one: OneInput, channels: int, reading: Reading) -> Iterable[Item]:
@@ -60,15 +73,31 @@ def _items(one: OneInput, channels: int, reading: Reading) -> Iterable[Item]:
             "it the shape (images, channels, height, width)."
         )
     is_single = one.ndim == 2 or (one.ndim == 3 and {one.shape[0], one.shape[2]} & {1, 3, 4})
-    pictures = array_pictures(one[None] if is_single else one, "An array", floats_to_255=False)
+    pictures = array_pictures(
+        one[None] if is_single else one, "An array", floats_to_255=False, bgr=bool(reading.bgr)
+    )
     return (Item(None, partial(pictures.load, index)) for index in range(len(pictures.pixels)))
+
+
+def _of_table(frame: object, reading: Reading) -> list[Item]:
+    """One for each row, in order, so that the answers can become a column."""
+    table = label_table(in_memory(frame).sheet(bool(reading.bgr)), reading, labelled=False)
+    if pictures := table.sheet.pictures:
+        return [Item(None, partial(pictures.load, row.line)) for row in table.rows]
+    found = []
+    for row, files in zip(
+        table.rows, locate(table, Images(Path()), Images.given(reading)), strict=True
+    ):
+        file = files[0] if len(files) == 1 else Path(row.cells["path"])
+        found.append(Item(in_unicode(str(file)), partial(decode, file)))
+    return found
 
 
 def _on_disk(path: Path, reading: Reading) -> Iterable[Item]:
     if not os.path.lexists(path):
         raise InputError(f"{path}: there is no such file or folder. Check the path.")
     if path.suffix.lower() == ".npz" and path.is_file():
-        listing = list_npz(path, labelled=False)
+        listing = list_npz(path, False, bool(reading.bgr))
         rows = range(len(listing.names))
         return (Item(f"{listing.origin}[{i}]", partial(listing.pictures.load, i)) for i in rows)
     files = listed_files(path, reading)

@@ -17,8 +17,9 @@ class Reading:
     units: StrPath | None = None
     unit_column: str | None = None
     folders: str | None = None
+    bgr: bool | None = None
 
-    def reading_options(self) -> dict[str, StrPath | None]:
+    def reading_options(self) -> dict[str, StrPath | bool | None]:
         """These options alone, where a subclass has more."""
         return {each.name: getattr(self, each.name) for each in fields(Reading)}
 

@@ -6,8 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
+from numpy.typing import NDArray
+from torch import Tensor
 from torch.utils.data import Dataset
 
 from shiftproof.core.errors import InputError, did_you_mean, unsaid, warn
@@ -22,6 +24,7 @@ from shiftproof.data.readers.label_table import label_table, read_sheet
 from shiftproof.data.readers.layouts import USES, labelled_entries, layout_parts, with_own_units
 from shiftproof.data.readers.levels import field_levels, parse_levels
 from shiftproof.data.readers.listing import Listing, NoLabelsError, Parts
+from shiftproof.data.readers.memory import InMemory, in_memory
 from shiftproof.data.readers.named import NAMES, known_name, named_parts
 from shiftproof.data.readers.npz import list_npz
 from shiftproof.data.readers.table import UnreadLabelsError, table_parts
@@ -30,11 +33,32 @@ from shiftproof.data.readers.walking import Tree, walk
 from shiftproof.data.reading import AS_FOUND, Reading
 from shiftproof.data.source import Source
 
-Data = str | os.PathLike[str] | Dataset[Any]
+
+class Frame(Protocol):
+    """A DataFrame of pandas or Polars."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+Data = (
+    str
+    | os.PathLike[str]
+    | Dataset[Any]
+    | Frame
+    | Sequence[Any]
+    | Mapping[Any, Any]
+    | NDArray[Any]
+    | Tensor
+    | InMemory
+)
+
+UNLABELLED = "unlabelled"
+"""The class of a partly labelled field's other images."""
 
 _KINDS = (
-    "Give a folder, a zip or tar file, a table (CSV, JSON, Parquet), an .npz file with x and y, "
-    f"or one of the names {', '.join(NAMES)}."
+    "Give a folder, a zip or tar file, a table (CSV, .xlsx, JSON, Parquet), an .npz file with "
+    f"x and y, or one of the names {', '.join(NAMES)}."
 )
 
 
@@ -44,10 +68,11 @@ def open_data(
     """List training data: always "train", and "validation" and "test" where it has its own.
 
     Args:
-        data: A folder, an archive, a table, an .npz file, a name such as "cifar10", or a Dataset.
+        data: A folder, an archive, a table, an .npz file, a name such as "cifar10", a Dataset,
+            a DataFrame, (X, y), a list of pictures or paths, or a dict from path to label.
         labelled: False reads the images alone.
     """
-    parts = _parts(data, reading, labelled)
+    parts = _parts(data := in_memory(data), reading, labelled)
     if "train" not in parts:
         raise InputError(
             f"{data}: has a {' and a '.join(parts)} split, but no train split with images. "
@@ -71,6 +96,7 @@ def open_evaluation_set(
 
     With `labelled` None, the labels are read if there are any.
     """
+    data = in_memory(data)
     try:
         parts = _parts(data, reading, labelled)
         if labelled and {"test", "validation"} <= parts.keys():
@@ -94,7 +120,17 @@ def open_field(
 
     A model's `classes` tell its class folders from those of cameras, patients or clips.
     """
-    place = None if isinstance(data, Dataset) else _on_disk(data, reading)
+    if isinstance(data := in_memory(data), InMemory):
+        table = label_table(data.sheet(bool(reading.bgr)), reading, None)
+        if table.has_labels:  # No file could stand for the labels that it has.
+            rows = [
+                replace(x, cells={**x.cells, "label": x.cells["label"] or UNLABELLED})
+                for x in table.rows
+            ]
+            parts = table_parts(replace(table, rows=rows), None, reading)
+            listing = (parts.get("test") or parts.get("validation") or parts["train"])()
+            return Source(with_given_units(listing, reading)), []
+    place = None if isinstance(data, Dataset | InMemory) else _on_disk(data, reading)
     if isinstance(place, Tree) and place.has_images():
         levels = parse_levels(reading.folders)
         if classes:
@@ -119,7 +155,7 @@ def open_field(
                 )
             return source, list(dict.fromkeys(filter(None, tables)))
         if is_partly and any(folder.has_images() for folder in place.folders):
-            loose = Tree(place.path / "unlabelled", place.files)
+            loose = Tree(place.path / UNLABELLED, place.files)
             for _ in range(levels.index("class") if "class" in levels else 0):
                 loose = Tree(place.path / "other", folders=[loose])
             partly = replace(place, files=[], folders=[*place.folders, loose])
@@ -147,7 +183,7 @@ def open_field(
 
 def open_tuning_set(data: Data, *, reading: Reading = AS_FOUND) -> Source:
     """List the data's validation split, or else its test split, or else all of it."""
-    parts = _parts(data, reading, labelled=True)
+    parts = _parts(data := in_memory(data), reading, labelled=True)
     if "validation" not in parts and "test" in parts:
         warn(f"{data}: its test split is used, so figures on that split will now be too good.")
     return Source((parts.get("validation") or parts.get("test") or parts["train"])())
@@ -185,30 +221,37 @@ def _parts(data: Data, reading: Reading, labelled: bool | None) -> Parts:
 
 
 def _own_parts(data: Data, reading: Reading, labelled: bool | None) -> Parts:
-    is_labelled = labelled is not False
+    is_labelled, bgr = labelled is not False, bool(reading.bgr)
+    if isinstance(data := in_memory(data), InMemory):
+        return table_parts(label_table(data.sheet(bgr), reading, labelled), labelled, reading)
     if isinstance(data, Dataset):
-        return {"train": partial(list_dataset, data, is_labelled)}
+        return {"train": partial(list_dataset, data, is_labelled, bgr)}
     place = _on_disk(data, reading)
     if isinstance(place, str):
         return named_parts(place, optional_path(reading.data_root), is_labelled)
     if isinstance(place, Tree):
         parts = layout_parts(place, labelled, reading)
-        if not is_archive(Path(data)):
+        if not is_archive(Path(str(data))):
             return parts
         return {
             split: partial(_in_archive, part, place.path, data) for split, part in parts.items()
         }
     if format_of(place):
-        return table_parts(place, labelled, reading)
+        return table_parts(
+            label_table(read_sheet(place, reading), reading, labelled), labelled, reading
+        )
     if place.suffix.lower() == ".npz":
-        return {"train": partial(list_npz, place, is_labelled)}
+        return {"train": partial(list_npz, place, is_labelled, bgr)}
     raise InputError(f"{data}: this kind of file is not read. {_KINDS}")
 
 
 def _on_disk(data: object, reading: Reading) -> Tree | Path | str:
     """A folder or an unpacked archive, or else a file, or else the name of a public data set."""
     if not isinstance(data, str | os.PathLike):
-        raise InputError(f"A {type(data).__name__} is not data. {_KINDS} A Dataset works too.")
+        raise InputError(
+            f"A {type(data).__name__} is not data. {_KINDS} Or give a Dataset, a DataFrame, "
+            "(X, y), a list of images, and a dict of path: label."
+        )
     text = os.fspath(data)
     if not text:
         raise InputError(f"The path of the data is empty. {_KINDS}")

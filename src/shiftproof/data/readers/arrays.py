@@ -1,7 +1,10 @@
 """Images that come as arrays: which axis is which, and what value is white."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,8 @@ from PIL import Image
 from torch import Tensor
 
 from shiftproof.core.errors import InputError
+from shiftproof.data.appearance import viewed_shape
+from shiftproof.data.decoding import UnreadableImageError, decode, decode_opened, header_shape
 from shiftproof.data.rasters import Picture, Raster, as_image, eight_bits, on_white
 from shiftproof.data.readers.listing import Shape
 
@@ -74,13 +79,57 @@ def as_numpy(value: object) -> NDArray[Any]:
     return np.asarray(value)
 
 
-def array_pictures(pixels: NDArray[Any], subject: str, *, floats_to_255: bool) -> ArrayPictures:
-    """Check NHWC, NCHW or NHW pixels. `subject` starts each message."""
+@dataclass(frozen=True, eq=False)
+class LoosePictures:
+    """Paths, Pillow images and arrays, each of its own size."""
+
+    images: Sequence[object]
+    names: Sequence[str]
+    bgr: bool
+    threaded: bool = False  # One Pillow image may be given twice.
+
+    def shape(self, index: int) -> Shape:
+        return shape_of(self.images[index], self.names[index])
+
+    def load(self, index: int) -> Picture:
+        return picture_of(self.images[index], self.names[index], self.bgr)
+
+
+def shape_of(image: object, name: str) -> Shape:
+    if isinstance(image, str | os.PathLike):
+        return header_shape(Path(image))
+    return (
+        viewed_shape(image) if isinstance(image, Image.Image) else one_array(image, name).shape(0)
+    )
+
+
+def picture_of(image: object, name: str, bgr: bool) -> Picture:
+    if isinstance(image, str | os.PathLike):
+        return decode(Path(image))
+    if isinstance(image, Image.Image):
+        return decode_opened(image, name)
+    return one_array(image, name, bgr).load(0)
+
+
+def one_array(image: object, name: str, bgr: bool = False) -> ArrayPictures:
+    if not isinstance(image, Tensor | np.ndarray):  # OpenCV gives None for a file that it lacks.
+        raise UnreadableImageError(f"{name}: is a {type(image).__name__}, and no image.")
+    # One dark image cannot tell [0, 255] from [0, 1], so floats are held to the latter.
+    return array_pictures(as_numpy(image)[None], name, floats_to_255=False, bgr=bgr)
+
+
+def array_pictures(
+    pixels: NDArray[Any], subject: str, *, floats_to_255: bool, bgr: bool = False
+) -> ArrayPictures:
+    """Check NHWC, NCHW or NHW pixels, in RGB unless `bgr`. `subject` starts each message."""
     if pixels.dtype.kind not in "biuf":
         raise InputError(f"{subject} has type {pixels.dtype}. Give the pixels as uint8.")
     if pixels.size == 0:
         raise InputError(f"{subject} is empty. Give at least one image.")
-    return ArrayPictures(_channels_last(pixels, subject), *_white(pixels, subject, floats_to_255))
+    ordered = _channels_last(pixels, subject)
+    if bgr and ordered.shape[3] > 1:
+        ordered = ordered[..., ::-1] if ordered.shape[3] == 3 else ordered[..., [2, 1, 0, 3]]
+    return ArrayPictures(ordered, *_white(pixels, subject, floats_to_255))
 
 
 def _channels_last(pixels: NDArray[Any], subject: str) -> NDArray[Any]:

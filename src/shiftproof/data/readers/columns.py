@@ -39,9 +39,7 @@ def label_column(
     values: NDArray[Any], classes: NDArray[Any] | None, count: int, origin: str
 ) -> Column:
     """Labels as numbers, texts or one-hot rows, named by `classes` if there are any."""
-    if _is_one_hot(values):
-        values = values.argmax(axis=1)
-    labels = column(values, count, f"{origin}: the array of labels")
+    labels = column(without_one_hot(values), count, f"{origin}: the array of labels")
     if classes is None:
         return labels
     if classes.ndim != 1 or len(classes) == 0:
@@ -84,10 +82,11 @@ def _place_texts(found: tuple[str, ...], classes: tuple[str, ...], origin: str) 
     return [position[match_key(name)] for name in found]
 
 
-def _is_one_hot(values: NDArray[Any]) -> bool:
+def without_one_hot(values: NDArray[Any]) -> NDArray[Any]:
     if values.ndim != 2 or values.shape[1] < 2 or values.dtype.kind not in "biuf":
-        return False
-    return bool(((values == 0) | (values == 1)).all() and (values.sum(axis=1) == 1).all())
+        return values
+    is_one_hot = ((values == 0) | (values == 1)).all() and (values.sum(axis=1) == 1).all()
+    return values.argmax(axis=1) if is_one_hot else values
 
 
 def _whole_numbers(values: NDArray[Any], subject: str) -> NDArray[Any]:

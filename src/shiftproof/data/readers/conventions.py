@@ -19,7 +19,7 @@ TABLE_FORMATS = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson", ".manifest"), "json"),
     ".xml": "xml",
     ".parquet": "parquet",
-    **dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), "workbook"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods", ".numbers"), "workbook"),
 }
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 
@@ -103,8 +103,14 @@ def format_of(file: Path) -> str | None:
     return TABLE_FORMATS.get(file.suffix.lower())
 
 
+def is_in_memory(table: Path) -> bool:
+    return re.fullmatch("<.+>", str(table)) is not None
+
+
 def position(table: Path, line: int) -> str:
     """Where a row is: "line 7", or "entry 7" in a format whose lines say nothing."""
+    if is_in_memory(table):
+        return f"position {line}"
     has_lines = table.suffix.lower() not in (".json", ".xml", ".parquet")
     return f"{'line' if has_lines else 'entry'} {line}"
 

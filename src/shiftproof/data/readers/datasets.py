@@ -13,11 +13,10 @@ from torch.utils.data import Dataset, IterableDataset
 from shiftproof.core.errors import InputError
 from shiftproof.core.seeds import global_seed
 from shiftproof.data import storage
-from shiftproof.data.appearance import viewed_shape
 from shiftproof.data.decoding import UnreadableImageError, decode_opened
 from shiftproof.data.limits import check_images
 from shiftproof.data.rasters import Picture, Raster, is_within, outside, rendered
-from shiftproof.data.readers.arrays import ArrayPictures, array_pictures, as_numpy
+from shiftproof.data.readers.arrays import ArrayPictures, as_numpy, one_array, picture_of, shape_of
 from shiftproof.data.readers.attributes import classes_of, groups_of
 from shiftproof.data.readers.columns import column, label_column
 from shiftproof.data.readers.listing import Faults, Listing, NoLabelsError, Shape
@@ -62,12 +61,12 @@ class _DatasetPictures:
         return self.read(index)
 
 
-def list_dataset(dataset: Dataset[Any], labelled: bool) -> Listing:
+def list_dataset(dataset: Dataset[Any], labelled: bool, bgr: bool) -> Listing:
     """Visit every item once: a Dataset tells its labels and sizes in no other reliable way."""
     origin, notes = type(dataset).__name__, _Notes(labelled)
     is_stream = isinstance(dataset, IterableDataset)
     with global_seed(0):
-        read = (_spool if is_stream else _look_through)(dataset, origin, notes)
+        read = (_spool if is_stream else _look_through)(dataset, origin, notes, bgr)
     if notes.faults and not notes.shapes:
         raise InputError(next(iter(notes.faults.values())))
     names = _names(origin, len(notes.shapes) + len(notes.faults))
@@ -87,7 +86,7 @@ def list_dataset(dataset: Dataset[Any], labelled: bool) -> Listing:
     return Listing(origin, pictures, names, labels, groups)
 
 
-def _look_through(dataset: Dataset[Any], origin: str, notes: _Notes) -> _Load:
+def _look_through(dataset: Dataset[Any], origin: str, notes: _Notes, bgr: bool) -> _Load:
     if not isinstance(dataset, Sized):
         raise InputError(f"{origin}: has no length. Add __len__, or make it an IterableDataset.")
     for index, name in enumerate(_names(origin, len(dataset))):
@@ -96,18 +95,16 @@ def _look_through(dataset: Dataset[Any], origin: str, notes: _Notes) -> _Load:
         except UnreadableImageError as error:
             notes.faults[index] = str(error)
             continue
-        is_picture = isinstance(image, Image.Image)
-        shape = viewed_shape(image) if is_picture else _as_array(image, name).shape(0)
-        notes.keep(index, shape, label, name)
+        notes.keep(index, shape_of(image, name), label, name)
 
     def read(index: int) -> Picture:
         name = f"{origin}[{index}]"
-        return _picture(_item(dataset, index, name)[0], name)
+        return picture_of(_item(dataset, index, name)[0], name, bgr)
 
     return read
 
 
-def _spool(dataset: Any, origin: str, notes: _Notes) -> _Load:
+def _spool(dataset: Any, origin: str, notes: _Notes, bgr: bool) -> _Load:
     """A stream may not come twice, so its pixels go end to end into a mapped file."""
     kept: dict[int, tuple[int, ArrayPictures]] = {}
     with storage.scratch_file() as file:
@@ -116,7 +113,7 @@ def _spool(dataset: Any, origin: str, notes: _Notes) -> _Load:
             name = f"{origin}[{index}]"
             image, label = _image_and_label(item, name)
             try:
-                own = _spooled(image, name)
+                own = _spooled(image, name, bgr)
             except UnreadableImageError as error:
                 notes.faults[index] = str(error)
                 continue
@@ -134,9 +131,9 @@ def _spool(dataset: Any, origin: str, notes: _Notes) -> _Load:
     return read
 
 
-def _spooled(image: Image.Image | Tensor | NDArray[Any], name: str) -> ArrayPictures:
+def _spooled(image: Image.Image | Tensor | NDArray[Any], name: str, bgr: bool) -> ArrayPictures:
     if not isinstance(image, Image.Image):
-        return _as_array(image, name)
+        return one_array(image, name, bgr)
     picture = decode_opened(image, name)
     if isinstance(picture, Raster) and picture.is_deep:
         values, (_, white) = picture.values(None), picture.full_range
@@ -160,12 +157,6 @@ def _names(origin: str, count: int) -> tuple[str, ...]:
     return tuple(f"{origin}[{index}]" for index in range(count))
 
 
-def _picture(image: Image.Image | Tensor | NDArray[Any], name: str) -> Picture:
-    if isinstance(image, Image.Image):
-        return decode_opened(image, name)
-    return _as_array(image, name).load(0)
-
-
 def _item(dataset: Dataset[Any], index: int, name: str) -> tuple[Any, Any]:
     try:
         item = dataset[index]
@@ -184,11 +175,6 @@ def _image_and_label(item: Any, name: str) -> tuple[Any, Any]:
             "a tensor or an array."
         )
     return parts[0], parts[1] if len(parts) > 1 else None
-
-
-def _as_array(image: Tensor | NDArray[Any], name: str) -> ArrayPictures:
-    # One dark image cannot tell [0, 255] from [0, 1], so floats are held to the latter.
-    return array_pictures(as_numpy(image)[None], name, floats_to_255=False)
 
 
 def _label(label: object, name: str) -> NDArray[Any]:

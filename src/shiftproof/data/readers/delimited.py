@@ -59,7 +59,10 @@ def unfenced(text: str) -> list[str]:
 
 def read_delimited(table: Path, encoding: str | None = None, wanted: Sequence[str] = ()) -> Sheet:
     """`wanted` are headings that help to tell the header from a title above it."""
-    lines = unfenced(read_text(table, encoding))
+    return sheet_of_lines(table, unfenced(read_text(table, encoding)), wanted)
+
+
+def sheet_of_lines(table: Path, lines: Sequence[str], wanted: Sequence[str]) -> Sheet:
     check_images(len(lines) - _MOST_TITLE_LINES, table)
     start, delimiter, header = _find_header(lines, set(map(plain, wanted)))
     if not header:

@@ -87,6 +87,13 @@ def path_column(sheet: Sheet) -> str:
     )
 
 
+def names_images(sheet: Sheet, wanted: Sequence[str]) -> bool:
+    """Whether it is a table of images, and not one of notes."""
+    known = {*" ".join(HEADINGS["path"]).split(), *map(plain, wanted)}
+    cells = (cell for row in sheet.rows[:_SAMPLE] for cell in row.cells.values())
+    return bool(_called(sheet, sheet.headings, known)) or any(map(is_image_name, cells))
+
+
 def unit_column(sheet: Sheet, heading: str | None, spare: Sequence[str], label: str) -> str | None:
     """The one that an option names, or that is called so, or an id that many images share."""
     if heading is not None and (found := _called(sheet, sheet.headings, {plain(str(heading))})):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from shiftproof.core.errors import InputError, warn
+from shiftproof.core.errors import warn
 from shiftproof.core.text import a_few
 from shiftproof.data.class_names import visible
 from shiftproof.data.readers import conventions, headings
@@ -16,6 +16,7 @@ from shiftproof.data.readers.delimited import one_line, read_delimited
 from shiftproof.data.readers.exports import JSON, leaves, read_json, read_xml, sheet_of
 from shiftproof.data.readers.parquet import read_parquet
 from shiftproof.data.readers.sheet import Row, Sheet
+from shiftproof.data.readers.workbooks import read_workbook
 from shiftproof.data.reading import Reading
 
 
@@ -57,6 +58,8 @@ class LabelTable:
     def lack_of_labels(self) -> str:
         if "label" in self.columns:
             return f"{self.file}: has no labels. Fill in its column `{self.columns['label']}`."
+        if conventions.is_in_memory(self.file) and len(self.sheet.headings) == 1:
+            return f"{self.file}: has no labels. Give (images, labels), or a dict of path: label."
         remedy = "Add one, with each image's class."
         if self.candidates:
             remedy = f"Give --label-column one of {a_few(self.candidates, 12)}."
@@ -71,16 +74,16 @@ class LabelTable:
 
 
 def read_sheet(file: Path, reading: Reading) -> Sheet:
+    wanted = [str(each) for each in (reading.path_column, reading.label_column) if each]
     match conventions.format_of(file):
         case "workbook":
-            raise InputError(f"{file}: is a workbook. Save its sheet as a CSV file, and give that.")
+            return read_workbook(file, wanted)
         case "parquet":
             return read_parquet(file, reading.path_column)
         case "json":
             return read_json(file, reading.encoding)
         case "xml":
             return read_xml(file, reading.encoding)
-    wanted = [str(each) for each in (reading.path_column, reading.label_column) if each]
     sheet = read_delimited(file, reading.encoding, wanted)
     if conventions.EXPORT_HEADINGS.isdisjoint(map(plain, sheet.headings)):
         return sheet
@@ -95,7 +98,11 @@ def label_table(sheet: Sheet, reading: Reading, labelled: bool | None = True) ->
     if not sheet.rows:
         return LabelTable(sheet, [], {}, False, [], [])
     found = {role: headings.named(sheet, role, HEADINGS[role]) for role in ("split", "group")}
-    path = "path" if sheet.unpacked else headings.given(sheet, "path", reading.path_column)
+    path = (
+        "path"
+        if sheet.unpacked or sheet.pictures
+        else headings.given(sheet, "path", reading.path_column)
+    )
     found["path"] = path or headings.path_column(sheet)
     found["unit"] = headings.unit_column(sheet, reading.unit_column, [], "")
     spare, marks, is_guess = headings.spare_columns(sheet, list(found.values())), [], False

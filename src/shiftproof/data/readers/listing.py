@@ -122,7 +122,7 @@ class Listing:
             column and replace(column, codes=column.codes[rows])
             for column in (self.labels, self.groups, self.units)
         )
-        names, pictures = tuple(self.names[row] for row in rows), _Some(self.pictures, rows)
+        names, pictures = tuple(self.names[row] for row in rows), Some(self.pictures, rows)
         return Listing(self.origin, pictures, names, labels, groups, units, self.restricted)
 
     def cached_subset(self, rows: NDArray[np.int64], purpose: str) -> "Listing":
@@ -136,7 +136,7 @@ class Listing:
 
 
 @dataclass(frozen=True, eq=False)
-class _Some:
+class Some:
     pictures: Pictures
     rows: NDArray[np.int64]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from shiftproof.core.errors import InputError
 from shiftproof.data.readers.archives import is_archive, unpack
-from shiftproof.data.readers.conventions import TABLE_FOLDERS, own_words, split_in
+from shiftproof.data.readers.conventions import TABLE_FOLDERS, is_in_memory, own_words, split_in
 from shiftproof.data.readers.label_table import LabelTable
 from shiftproof.data.readers.path_index import Match, PathIndex, parts_of
 from shiftproof.data.readers.walking import Tree, walk
@@ -70,6 +70,10 @@ class Images:
 def locate(table: LabelTable, near: Images, root: Images | None) -> list[Found]:
     """`root` is the folder that the user named. It may be meant for another of their tables."""
     cells = [row.cells["path"].replace("\\", "/") for row in table.rows]
+    if table.sheet.pictures:
+        return [[Path(cell)] for cell in cells]
+    if is_in_memory(table.file) and not root:  # The working folder may be a whole disk.
+        return _as_typed([os.path.expanduser(cell) for cell in cells], Path())  # noqa: PTH111
     home = table.sheet.unpacked or table.file.parent
     own = _as_typed(cells, home)
     if root and not table.sheet.unpacked:

@@ -17,10 +17,10 @@ from shiftproof.data.readers.columns import column, label_column
 from shiftproof.data.readers.listing import Home, Listing, NoLabelsError
 
 
-def list_npz(path: Path, labelled: bool) -> Listing:
+def list_npz(path: Path, labelled: bool, bgr: bool = False) -> Listing:
     home = Home(path, "", version=storage.version_of(path))
     arrays = _load(path, labelled)
-    pictures = array_pictures(arrays["x"], f"{path}: `x`", floats_to_255=True)
+    pictures = array_pictures(arrays["x"], f"{path}: `x`", floats_to_255=True, bgr=bgr)
     count = len(arrays["x"])
     check_images(count, path)
     groups, units = (

@@ -74,13 +74,15 @@ class _Suffixes:
 
     def _branch(self, suffix: tuple[str, ...], images: Sequence[int]) -> dict[str, list[int]]:
         if (branch := self._branches.get(suffix)) is None:
-            branch, stems = defaultdict(list), defaultdict(list)
+            branch, stems, numbers = defaultdict(list), defaultdict(list), defaultdict(list)
             for image in images:
                 for part in map(self._key, parts_of(self._paths[image])[len(suffix) :][:1]):
                     branch[part].append(image)
                     if not suffix and is_image_name(part):
-                        stems[part.rpartition(".")[0]].append(image)
-            branch = stems | branch
+                        stems[stem := part.rpartition(".")[0]].append(image)
+                        if stem.isdecimal():  # A spreadsheet drops an id's leading zeros.
+                            numbers[stem.lstrip("0") or "0"].append(image)
+            branch = numbers | stems | branch
             if len(images) > 1:
                 self._branches[suffix] = branch
         return branch

@@ -6,19 +6,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from shiftproof.core.errors import InputError, did_you_mean, warn
 from shiftproof.core.text import counted, in_unicode
 from shiftproof.data.class_names import match_key, visible
 from shiftproof.data.readers.columns import text_column
-from shiftproof.data.readers.conventions import SPLIT_CELLS, SPLITS, place, position
+from shiftproof.data.readers.conventions import SPLIT_CELLS, SPLITS, is_in_memory, place, position
 from shiftproof.data.readers.folders import FilePictures
 from shiftproof.data.readers.headings import check_units
 from shiftproof.data.readers.label_maps import names_of
-from shiftproof.data.readers.label_table import LabelTable, label_table, read_sheet
-from shiftproof.data.readers.listing import Column, Home, Listing, NoLabelsError, Parts
+from shiftproof.data.readers.label_table import LabelTable
+from shiftproof.data.readers.listing import Column, Home, Listing, NoLabelsError, Parts, Some
 from shiftproof.data.readers.locating import Found, Images, locate
 from shiftproof.data.readers.sheet import refuse
-from shiftproof.data.reading import AS_FOUND, Reading
+from shiftproof.data.reading import Reading
 
 
 class UnreadLabelsError(NoLabelsError):
@@ -48,9 +50,9 @@ class Entry:
         return self.cells.get("label", "")
 
 
-def table_parts(file: Path, labelled: bool | None, reading: Reading = AS_FOUND) -> Parts:
+def table_parts(table: LabelTable, labelled: bool | None, reading: Reading) -> Parts:
     """With `labelled` None, the caller can do without labels."""
-    table = label_table(read_sheet(file, reading), reading, labelled)
+    file = table.file
     if not table.rows:
         raise InputError(f"{file}: lists no images. Give each a row under the header.")
     if labelled is not False and not table.has_labels:
@@ -94,7 +96,7 @@ def parts_of_entries(
     for table in tables:
         table.tell_of_guess()
         check_units(table.sheet, table.columns, reading)
-    if labelled and not all(table.is_plain for table in tables):
+    if labelled and not is_in_memory(origin) and not all(table.is_plain for table in tables):
         names = names_of({entry.label for entry in once}, tables[0].file, reading.encoding)
         once = [replace(x, cells={**x.cells, "label": names.get(x.label, x.label)}) for x in once]
     return {
@@ -119,7 +121,8 @@ def _faults(entries: Sequence[Entry]) -> Iterator[tuple[Entry, str]]:
         if empty := [key for key, cell in cells.items() if not cell]:
             yield entry, f"its {empty[0]} is empty. Fill it in, or remove the row."
         elif not entry.files:
-            remedy = "Paths start at the table's folder, or at --image-root."
+            start = "the working" if is_in_memory(entry.table.file) else "the table's"
+            remedy = f"Paths start at {start} folder, or at --image-root."
             yield entry, f"there is no file {name!r}. {remedy}"
         elif len(entry.files) > 1:
             both = " or ".join(repr(in_unicode(str(file))) for file in entry.files[:2])
@@ -169,9 +172,11 @@ def _listing(path: Path, entries: Sequence[Entry], labelled: bool) -> Listing:
             return None
         return text_column([entry.cells[key] for entry in entries])
 
-    pictures = FilePictures([entry.files[0] for entry in entries])
-    labels = named("label") if labelled else None
+    columns = named("label") if labelled else None, named("group"), named("unit")
     folder = path if path.is_dir() else path.parent
     names = tuple(_name(entry, folder) for entry in entries)
-    home = Home(path, entries[0].split, pictures.files)
-    return Listing(origin, pictures, names, labels, named("group"), named("unit"), home=home)
+    if held := entries[0].table.sheet.pictures:
+        return Listing(origin, Some(held, np.array([x.line for x in entries])), names, *columns)
+    files = [entry.files[0] for entry in entries]
+    home = Home(files[0] if is_in_memory(path) else path, entries[0].split, files)
+    return Listing(origin, FilePictures(files), names, *columns, home=home)

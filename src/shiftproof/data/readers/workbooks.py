@@ -1,0 +1,84 @@
+"""An .xlsx workbook, as the rows that its sheet would give as a CSV file."""
+
+import csv
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from shiftproof.core.errors import InputError
+from shiftproof.core.text import a_few
+from shiftproof.data import limits
+from shiftproof.data.readers.delimited import sheet_of_lines
+from shiftproof.data.readers.headings import names_images
+from shiftproof.data.readers.sheet import Sheet, as_text
+
+_REMEDY = "Save its sheet as a CSV file in UTF-8, and give that."
+
+
+def read_workbook(file: Path, wanted: Sequence[str]) -> Sheet:
+    """Its one visible sheet that lists images. A formula gives the value that was saved."""
+    if file.suffix.lower() not in (".xlsx", ".xlsm"):
+        raise InputError(f"{file}: of workbooks, only .xlsx is read. {_REMEDY}")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # openpyxl names each style that it drops.
+            pages = _pages(file)
+    except InputError:
+        raise
+    except Exception as error:  # The archive, the XML and openpyxl each have their own.
+        raise InputError(f"{file}: cannot be read as a workbook ({error}). {_REMEDY}") from error
+    sheets = {title: sheet_of_lines(file, lines, wanted) for title, lines in pages.items()}
+    filled = {title: sheet for title, sheet in sheets.items() if sheet.rows}
+    found = {title: x for title, x in filled.items() if names_images(x, wanted)} or filled
+    if len(found) > 1:
+        raise InputError(
+            f"{file}: any of its sheets {a_few(list(found))} could be meant. Hide the others, or "
+            "save the one as a file of its own."
+        )
+    return next(iter(found.values()), Sheet(file, [], []))
+
+
+def _pages(file: Path) -> dict[str, list[str]]:
+    import openpyxl  # Few need the time of its import.
+
+    with zipfile.ZipFile(file) as archive:
+        size = sum(x.file_size for x in archive.infolist() if not x.filename.startswith("xl/media"))
+    room, pages = limits.MOST_WORKBOOK_BYTES, dict[str, list[str]]()
+    if size > room:
+        raise _too_large(file)
+    book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+    with closing(book):
+        for page in book.worksheets:
+            if page.sheet_state == "visible":
+                lines = pages[page.title] = []
+                for line in _lines(page):
+                    # Gaps and shared texts can make the table far larger than its file.
+                    if (room := room - len(line) - limits.WORKBOOK_ROW_BYTES) < 0:
+                        raise _too_large(file)
+                    lines.append(line)
+    return pages
+
+
+def _lines(page: Any) -> Iterator[str]:
+    page.reset_dimensions()  # Some programs state them wrongly.
+    for row in page.iter_rows():
+        line = io.StringIO()
+        csv.writer(line, quoting=csv.QUOTE_ALL).writerow(map(_shown, row))
+        yield line.getvalue()
+
+
+def _shown(cell: Any) -> str:
+    if cell.value is None:
+        return ""
+    text = " ".join(as_text(cell.value)[: csv.field_size_limit() + 1].splitlines())
+    is_padded = cell.data_type == "n" and re.fullmatch("0+", cell.number_format or "")
+    return text.zfill(len(cell.number_format)) if is_padded else text
+
+
+def _too_large(file: Path) -> InputError:
+    most = limits.MOST_WORKBOOK_BYTES / 1e6
+    return InputError(f"{file}: unpacks to over {most:g} MB, the limit for a workbook. {_REMEDY}")

@@ -22,7 +22,7 @@ pytestmark = [
 
 REAL = choose_device(None).type
 QUICK = {"epochs": 2, "batch_size": 16, "progress": False}
-MERGING = ("probe", "wise", "bang", "soup:members=2")
+MERGING = ("probe", "wise", "bang", "soup:members=2", "norms")
 VARIANTS = (
     "forde:members=2:exact=true",
     "repulsive:members=2:space=feature",

@@ -86,7 +86,7 @@ def test_the_penalty_adds_the_masked_loss_with_weight_alpha():
 
 
 def test_a_reference_set_bounds_the_draws_and_the_stored_references():
-    settings = {"references": 5, "mask": 0}
+    settings = {"references": 5, "mask": 0, "store": "real"}
     used = torch.cat([references_used(batch) for batch in paired(steps=20, **settings)]).unique()
     network = Anchor(**settings).parts(RUN).wrap(toys.tiny_cnn(), 0)
     assert len(used) == 5

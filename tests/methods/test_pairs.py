@@ -34,6 +34,8 @@ REASONS = {
     "belongs to no one group": product(BY_GROUP, ("mixup", "cutmix")),
     "does not go with mixup. Set bang:mixup=0": product(BY_GROUP, ["bang"]),
     "bang has it already": product(["bang"], ("mixup", "smooth")),
+    "anchor must train the first layer": [("norms", "anchor")],
+    "the warm-up trains every layer": product(["norms"], ("useful", "jtt", "eiil")),
     "each averages weights": combinations(AVERAGING, 2),
     "probe fine-tunes nothing": product(["probe"], METHODS.keys() - {"erm", "probe"}),
 }
@@ -63,7 +65,7 @@ def contexts(tmp_path_factory):
 @pytest.mark.parametrize("text", toys.slow_except([*PAIRS, "groupdro+bang:mixup=0"], *WITH_ERM))
 def test_a_pair_trains(contexts, text):
     spec = parse_spec(re.sub("ensemble|forde|repulsive|soup", r"\g<0>:members=2", text))
-    context = contexts[spec.merging is not None]
+    context = contexts[spec.merging is not None or "norms" in text]
     start = Learner.of(context, spec, 0, dry_run=True).model.members.state_dict()
     trained = train_run(context, spec, 0, QUIET, 0)
     end = trained.model.members.state_dict()
@@ -73,6 +75,7 @@ def test_a_pair_trains(contexts, text):
     assert (trained.record["steps"] == 0) == only_head
     for key in (key for key in end if key.endswith("weight")):
         stays = only_head and not key.endswith("5.weight")
+        stays |= "norms" in text and key.endswith(".0.weight")
         assert torch.equal(start[key], end[key]) == stays, key
 
 

@@ -61,6 +61,7 @@ def calibrate(given: _Arguments) -> Path:
         classifier = loaded.model.place(choose_device(given.device))
         images = read_labelled(classifier, given.data, given.group(Reading), display)
         folder.claim(asdict(target), {"model": loaded.fingerprint(), "data": images.fingerprint()})
+        classifier.gives_spread = target.anomaly_score == "spread" and classifier.has_spread
         fit = recalibrate if classifier.thresholds.images else calibrate_afresh
         calibrated = fit(loaded.name, classifier, images, target)
     if calibrated.unmet:

@@ -123,7 +123,7 @@ NearCopies = Annotated[
 _MODELS = (
     "A timm name, hf:NAME, a saved model, a file of weights, or quick-cnn, wide-cnn, small-cnn, "
     "slim-cnn, tiny-cnn, wide-stem-cnn, large-cnn, cifar-resnet18, cifar-resnet34, "
-    "cifar-preact-resnet18, cifar-wrn-40-2 or small-vit."
+    "cifar-preact-resnet18, cifar-wrn-40-2, small-vit or mlp."
 )
 
 
@@ -229,8 +229,8 @@ class TargetOptions:
         _option(
             _ABSTAINING,
             "NAME",
-            "mahalanobis, the default, knn, energy, entropy, top-probability, top-logit or "
-            "epistemic.",
+            "mahalanobis, the default, knn, energy, entropy, top-probability, top-logit, "
+            "epistemic or spread.",
         ),
     ]
 

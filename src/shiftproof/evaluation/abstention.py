@@ -111,7 +111,7 @@ class AbstentionScorer:
         """How well each score that both sets have tells these images from the test images."""
         assert self.test is not None
         both, by_score = (self.test[0], outputs), {}
-        for kind in (*SCORES, "spread"):
+        for kind in SCORES:
             is_saved = kind in (*FROM_FEATURES, "spread")
             if (is_saved and not all(kind in own for own in both)) or (
                 kind == "epistemic" and len(outputs["logits"]) == 1

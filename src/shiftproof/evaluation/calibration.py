@@ -54,6 +54,11 @@ def check_score(model: Classifier, target: Target, *, has_features: bool) -> Non
         )
     if target.anomaly_score == "epistemic" and len(model.members) < 2:
         raise InputError("--anomaly-score epistemic needs an ensemble. Try mahalanobis.")
+    if target.anomaly_score == "spread" and not model.has_spread:
+        raise InputError(
+            "--anomaly-score spread needs a model that is trained with anchor, on two references "
+            "or more. Try mahalanobis."
+        )
 
 
 def set_thresholds(
@@ -67,6 +72,7 @@ def set_thresholds(
     """From images that served nothing else. Returns why the target is not met, if it is not."""
     check_score(model, target, has_features=model.bank is not None)
     score = target.anomaly_score or ("entropy" if model.bank is None else "mahalanobis")
+    model.gives_spread = score == "spread"
     model.calibrated_on = fingerprints(images.images)
     images = images.subset(target.usable(images))
     outputs = compute(model, images.images)

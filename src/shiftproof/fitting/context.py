@@ -89,7 +89,7 @@ class FitContext:
 
     def recipe_of(self, spec: Spec) -> Recipe:
         usual = self.blocks_recipe if spec.with_blocks(self.blocks).blocks else self.recipe
-        lr = spec.lr or (self.head_lr if spec.frozen else usual.lr)
+        lr = spec.lr or (self.head_lr if spec.trains_few_weights else usual.lr)
         return replace(usual, epochs=spec.epochs or usual.epochs, lr=lr)
 
     def for_seed(self, seed: int) -> "FitContext":

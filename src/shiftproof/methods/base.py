@@ -127,6 +127,10 @@ class Method(Named):
         """Whether the members are small heads on one frozen network."""
         return False
 
+    def trains_few_weights(self) -> bool:
+        """Whether so little learns that a fine-tuning rate would hardly move the network."""
+        return self.trains_heads()
+
     def needs_images(self) -> bool:
         """Whether the part that learns must read the images themselves, and not activations."""
         return False

@@ -19,6 +19,7 @@ from shiftproof.methods.irm import IRM
 from shiftproof.methods.jtt import JTT
 from shiftproof.methods.merging.methods import Bang, Probe, Soup, Wise
 from shiftproof.methods.mixup import Mixup
+from shiftproof.methods.norms import Norms
 from shiftproof.methods.repulsive import Repulsive
 from shiftproof.methods.sam import SAM
 from shiftproof.methods.smooth import Smooth
@@ -31,6 +32,7 @@ METHODS: dict[str, type[Method]] = {
     method.name: method
     for method in (
         ERM,
+        Norms,
         Ensemble,
         FoRDE,
         Repulsive,

@@ -54,8 +54,11 @@ class MovingAverage(Observer):
 
     @torch.no_grad()
     def copy_to(self, members: nn.ModuleList) -> None:
+        # An anchored network's references are no weights, and its method has the last word.
+        fixed = {id(t) for name, t in members.named_buffers() if name.endswith(".references")}
         for tensor, average in zip(_floats(members), self.averages, strict=True):
-            tensor.copy_(average)
+            if id(tensor) not in fixed:
+                tensor.copy_(average)
 
 
 def _floats(members: nn.Module) -> list[Tensor]:

@@ -65,6 +65,10 @@ class Spec:
         return any(method.trains_heads() for method in self.methods)
 
     @property
+    def trains_few_weights(self) -> bool:
+        return any(method.trains_few_weights() for method in self.methods)
+
+    @property
     def needs_images(self) -> bool:
         return any(method.needs_images() for method in self.methods)
 

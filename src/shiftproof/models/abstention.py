@@ -10,7 +10,7 @@ from torch import Tensor
 from shiftproof.metrics.scores import FROM_LOGITS, entropy
 
 FROM_FEATURES = ("knn", "mahalanobis")
-SCORES = (*FROM_FEATURES, *FROM_LOGITS, "epistemic")
+SCORES = (*FROM_FEATURES, *FROM_LOGITS, "epistemic", "spread")
 
 
 class Assessment(NamedTuple):
@@ -93,7 +93,7 @@ class Thresholds:
 
 
 def anomaly_scores(kind: str, outputs: Mapping[str, Tensor], log_probabilities: Tensor) -> Tensor:
-    """(N,), from the members' `logits` (M, N, K) or the bank's distances among `outputs`."""
+    """(N,), from the members' `logits` (M, N, K) or the scores that are among `outputs`."""
     logits = outputs["logits"]
     if kind in ("top-probability", "entropy"):
         return FROM_LOGITS[kind](log_probabilities)

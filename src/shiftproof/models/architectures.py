@@ -47,6 +47,14 @@ def _small_vit(geometry: Geometry, classes: int) -> nn.Module:
     )
 
 
+def _mlp(geometry: Geometry, classes: int) -> nn.Module:
+    first, second = (
+        [nn.Linear(inputs, 256, bias=False), nn.BatchNorm1d(256), nn.ReLU(inplace=True)]
+        for inputs in (math.prod(geometry.shape), 256)
+    )
+    return nn.Sequential(nn.Flatten(), *first, *second, nn.Linear(256, classes))
+
+
 def _any_size(build: Callable[[int, int], nn.Module]) -> Callable[[Geometry, int], nn.Module]:
     return lambda geometry, classes: build(geometry.channels, classes)
 
@@ -65,6 +73,7 @@ OURS: dict[str, Callable[[Geometry, int], nn.Module]] = {
     "cifar-preact-resnet18": _any_size(cifar_resnets.preact_resnet18),
     "cifar-wrn-40-2": _any_size(cifar_resnets.wrn_40_2),
     "small-vit": _small_vit,
+    "mlp": _mlp,
 }
 
 

@@ -25,6 +25,11 @@ def pool(logits: Tensor, temperature: float = 1.0) -> Tensor:
     return (mixture / temperature).log_softmax(dim=-1)
 
 
+def _spread(members: Iterable[nn.Module], inputs: Tensor) -> Tensor:
+    anchored = (member for member in members if isinstance(member, AnchoredNetwork))
+    return torch.stack([member.uncertainty(inputs) for member in anchored]).mean(dim=0)
+
+
 class Classifier(nn.Module):
     """Float images (N, C, H, W) in [0, 1] to calibrated log-probabilities (N, classes).
 
@@ -35,6 +40,7 @@ class Classifier(nn.Module):
         bank: What the anomaly scores on features compare with.
         seen: The fingerprints of the images that it was trained or tuned on.
         calibrated_on: The same for those that set its thresholds.
+        gives_spread: `outputs` has the `spread` even if the model abstains by another score.
         origin: The arguments of `load`, if it came from there.
     """
 
@@ -61,6 +67,7 @@ class Classifier(nn.Module):
         self.seen: frozenset[str] = frozenset()
         self.calibrated_on: frozenset[str] = frozenset()
         self.origin: tuple[Path, Builder | None] | None = None
+        self.gives_spread = False
         self.channels_last = True
         self.input_shape = preprocessing.geometry.shape
 
@@ -84,8 +91,9 @@ class Classifier(nn.Module):
         """The members' `logits` (M, N, K), the bank's distances (N,), and if asked, `features`.
 
         The features (N, D) are what each member's last layer reads, at unit length together.
+        A model that abstains by the `spread` over its references gives that too.
         """
-        if not (self.bank or (features and has_layers(self.members[0]))):
+        if not (self.bank or self._needs_spread or (features and has_layers(self.members[0]))):
             return {"logits": self.member_logits(images)}
         return self.outputs_of(self.members, self.network_inputs(images), features=features)
 
@@ -93,18 +101,26 @@ class Classifier(nn.Module):
         self, members: Iterable[nn.Module], inputs: Tensor, *, features: bool = False
     ) -> dict[str, Tensor]:
         """The same, from the members or their last layers, and the `inputs` that those read."""
+        members = list(members)
         logits, hidden = zip(*(logits_and_features(m, inputs) for m in members), strict=True)
         joined = torch.cat([F.normalize(own) for own in hidden], dim=1) / len(hidden) ** 0.5
         outputs = {"logits": torch.stack(logits)} | ({"features": joined} if features else {})
         if self.bank:
             outputs |= {"knn": self.bank.knn(joined), "mahalanobis": self.bank.mahalanobis(joined)}
-        return outputs
+        return outputs | ({"spread": _spread(members, inputs)} if self._needs_spread else {})
+
+    @property
+    def has_spread(self) -> bool:
+        """Whether every member is anchored, on more than one reference."""
+        return all(isinstance(m, AnchoredNetwork) and len(m.references) > 1 for m in self.members)
+
+    @property
+    def _needs_spread(self) -> bool:
+        return self.gives_spread or self.thresholds.anomaly_score == "spread"
 
     def reference_spread(self, images: Tensor) -> Tensor:
         """(N,): how much the anchored members' predictions depend on their reference."""
-        inputs = self.network_inputs(images)
-        anchored = (member for member in self.members if isinstance(member, AnchoredNetwork))
-        return torch.stack([member.uncertainty(inputs) for member in anchored]).mean(dim=0)
+        return _spread(self.members, self.network_inputs(images))
 
     def prepare(self, *images: Tensor) -> Tensor:
         """uint8 images (C, H, W) of any size to one input batch, resized as in training."""

@@ -103,8 +103,9 @@ def load(path: str | os.PathLike[str], build: Builder | None = None) -> Classifi
     """
     model = load_as_trained(Path(path), build)
     model.origin = Path(path), build
+    may_fold = model.thresholds.anomaly_score != "spread"
     for index, member in enumerate(model.members):
-        if isinstance(member, AnchoredNetwork) and member.prediction.predict == "one":
+        if may_fold and isinstance(member, AnchoredNetwork) and member.prediction.predict == "one":
             model.members[index] = member.folded()
     return model.place(torch.device("cpu")).eval()
 
@@ -126,6 +127,8 @@ def load_as_trained(folder: Path, build: Builder | None) -> Classifier:
         model.bank = FeatureBank(bank) if bank else None
         if model.thresholds.anomaly_score in FROM_FEATURES and not bank:
             raise ValueError("the features of its reference set are missing")
+        if model.thresholds.anomaly_score == "spread" and not model.has_spread:
+            raise ValueError("it has no references to take the spread over")
     try:
         load_stored(model, state)
     except RuntimeError as error:

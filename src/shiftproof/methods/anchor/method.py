@@ -11,6 +11,7 @@ from shiftproof.core.seams import Stage
 from shiftproof.core.seeds import generator
 from shiftproof.core.transfer import send
 from shiftproof.methods.anchor.draws import draw_masked, draw_stored, warn_if_few
+from shiftproof.methods.anchor.synthetic import SAMPLE, noise_like
 from shiftproof.methods.base import Method, Parts, RunContext
 from shiftproof.models.anchoring.network import AnchoredNetwork, Prediction, pair
 
@@ -25,6 +26,7 @@ class Anchor(Method):
         target: What a masked input should predict: its true `label`, or all classes alike.
         references: The size of the reference set; the whole training set if None.
         draw: Training takes its references from that `set`, or from the augmented `batch`.
+        store: The model keeps `synthetic` references for prediction, or `real` training images.
         predict, passes, rescale: See `Prediction`.
         frozen: Anchor a small head on the frozen pretrained network's features.
     """
@@ -32,8 +34,7 @@ class Anchor(Method):
     name = "anchor"
     summary = (
         "Shows the network each image as its difference from a random reference image, so that "
-        "it must learn what holds whatever the reference. Its saved model holds a few training "
-        "images."
+        "it must learn what holds whatever the reference."
     )
 
     mask: float = 0.2
@@ -41,6 +42,7 @@ class Anchor(Method):
     target: Literal["label", "uniform"] = "label"
     references: int | None = None
     draw: Literal["set", "batch"] = "set"
+    store: Literal["synthetic", "real"] = "synthetic"
     predict: Literal["one", "mean", "nearest"] = "one"
     passes: int = 8
     rescale: bool = False
@@ -77,13 +79,29 @@ class Anchor(Method):
         def wrap(network: nn.Module, member: int) -> nn.Module:
             if isinstance(network, AnchoredNetwork):  # Training starts from an anchored model.
                 network.prediction = self.prediction()
-                return network
-            draws = generator(run.seed, "anchored network", member)
-            stored = reference_set[draw_stored(len(reference_set), self.passes, draws)]
-            fresh_start = None if run.pretrained else draws
-            return AnchoredNetwork(network, run.inputs(stored), self.prediction(), fresh_start)
+            else:
+                draws = generator(run.seed, "anchored network", member)
+                stored = reference_set[draw_stored(len(reference_set), self.passes, draws)]
+                fresh_start = None if run.pretrained else draws
+                network = AnchoredNetwork(
+                    network, run.inputs(stored), self.prediction(), fresh_start
+                )
+            hide(network, member)
+            return network
 
-        return Parts(wrap=wrap, transforms=[Pairing(self, run, reference_set)])
+        def hide(network: nn.Module, member: int) -> None:
+            if self.store == "synthetic":
+                assert isinstance(network, AnchoredNetwork)
+                draws = generator(run.seed, "synthetic references", member)
+                sample, count = run.inputs(shuffled[:SAMPLE]), len(network.references)
+                network.references.copy_(noise_like(sample, count, network.channel_axis, draws))
+
+        def finish(members: nn.ModuleList) -> None:
+            """A checkpoint of release 0.2 brings training images back."""
+            for member, network in enumerate(members):
+                hide(network, member)
+
+        return Parts(wrap=wrap, transforms=[Pairing(self, run, reference_set)], finish=finish)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from shiftproof.core.errors import InputError
 from shiftproof.core.seeds import generator as keyed_generator
 from shiftproof.core.transfer import send
 from shiftproof.methods.anchor.draws import draw_masked, draw_stored, warn_if_few
+from shiftproof.methods.anchor.synthetic import SAMPLE, noise_like
 from shiftproof.models.anchoring.network import AnchoredNetwork, Prediction, pair
 
 
@@ -24,6 +25,7 @@ class Anchored(AnchoredNetwork):
         mask: The probability of hiding the reference.
         per: One masking draw a `batch`, or one a `sample`.
         pretrained: Start from exactly the function that `network` computes.
+        store: Those fixed references are `synthetic` noise, or `real` training inputs.
         predict: `one` reference, the `mean` over `passes` of them, or the `nearest`.
         rescale: With `mean`, shrink logits by their spread over the references.
         generator: A CPU generator for the draws in training; PyTorch's global one if None.
@@ -37,6 +39,7 @@ class Anchored(AnchoredNetwork):
         mask: float = 0.2,
         per: Literal["batch", "sample"] = "batch",
         pretrained: bool = False,
+        store: Literal["synthetic", "real"] = "synthetic",
         predict: Literal["one", "mean", "nearest"] = "one",
         passes: int = 8,
         rescale: bool = False,
@@ -54,6 +57,8 @@ class Anchored(AnchoredNetwork):
                 f"per must be batch or sample, got {per!r}. For the penalty form, add the losses "
                 "of model(x, masked=False) and model(x, masked=True)."
             )
+        if store not in ("synthetic", "real"):
+            raise InputError(f"store must be synthetic or real, got {store!r}.")
         warn_if_few(len(references), mask)
         references = references.detach()
         draws = keyed_generator(int(torch.randint(2**62, (), generator=generator)), "anchoring")
@@ -64,6 +69,9 @@ class Anchored(AnchoredNetwork):
             Prediction(predict=predict, passes=passes, rescale=rescale),
             None if pretrained else draws,
         )
+        if store == "synthetic":
+            sample = references[torch.randperm(len(references), generator=draws)[:SAMPLE]]
+            self.references.copy_(noise_like(sample, len(stored), self._axis, draws))
         self._reference_set = references  # No buffer: it may be large, and stays where it is.
         self._mask, self._per, self._generator = mask, per, generator
         self.train(network.training)

@@ -89,11 +89,15 @@ class AnchoredNetwork(nn.Module):
             raise InputError("The uncertainty needs two references or more; this model has one.")
         return _spread(self.outputs_by_reference(inputs))
 
+    @property
+    def channel_axis(self) -> int:
+        return self._axis
+
     def _nearest_reference(self, inputs: Tensor) -> Tensor:
         """(N,): the k for which x − r_k lies nearest to a training residual r_i − r_j.
 
-        Transduction, after Netanyahu et al. 2023. The references are training inputs, so their
-        differences are a sample of the training residuals.
+        Transduction, after Netanyahu et al. 2023. The references are like training inputs, so
+        their differences stand for the training residuals.
         """
         references = self.references.flatten(1)
         gram, dots = references @ references.T, inputs.flatten(1) @ references.T

@@ -133,7 +133,7 @@ class _Measurer:
                 ensembles.save_saliency(folder, run, model, pictures, images, labels)
         has_anomalies = any(other.startswith(ANOMALY) for other in self.sets.images)
         if name.startswith(ANOMALY) or (name == TEST and has_anomalies):
-            outputs |= self._spread(run, images)
+            outputs |= {} if "spread" in outputs else self._spread(run, images)
         run.write_outputs(name, outputs)
 
     def adapt(self, run: RunFolder, model: Classifier, name: str, source: ImageSet) -> None:

@@ -70,6 +70,24 @@ def test_a_loaded_model_is_measured_with_its_thresholds_and_knows_its_images(roo
     assert "was trained or tuned on at least 360 images" in results["warnings"][0]
 
 
+def test_a_video_among_the_photos_gets_a_row(root, tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+    (tmp_path / "clip.MP4").write_bytes(b"\0\0\0\x18ftypmp42")
+    _, video = shiftproof.predict(root / "model", tmp_path)
+    assert (video.path, video.abstain) == (str(tmp_path / "clip.MP4"), True)
+    assert video.reason.startswith("unreadable: is a video")
+
+
+def test_an_image_that_the_range_clips_is_not_answered(root):
+    model = shiftproof.load(root / "model")
+    geometry = replace(model.preprocessing.geometry, pixel_range=(0, 4095))
+    model.preprocessing = replace(model.preprocessing, geometry=geometry)
+    inside = toys.coloured(1, seed=5)[0][0].astype(np.uint16) * 16
+    with pytest.warns(InputWarning, match="leaves out most values"):
+        whole, clipped = shiftproof.predict(model, [inside, inside + 5000])
+    assert (whole.reason != "clipped", clipped.abstain, clipped.reason) == (True, True, "clipped")
+
+
 def test_predictions_stream(root):
     read = []
 

@@ -117,14 +117,14 @@ def test_ordinary_candidates_are_not_quoted():
 
 @on_unix
 @pytest.mark.slow
-def test_an_export_goes_through_a_link_and_says_whose_it_replaces(tmp_path):
+def test_an_export_goes_through_a_link_and_never_replaces_another_models(tmp_path):
     (link := tmp_path / "live.pt2").symlink_to(target := tmp_path / "v1.pt2")
     with warnings.catch_warnings():
         warnings.simplefilter("error", InputWarning)
         for _ in range(2):
             shiftproof.export(STORED / "study/runs/erm/seed-0/model", out=link, build=toys.tiny_cnn)
     first = target.read_bytes()
-    with pytest.warns(InputWarning, match="export of another model"):
+    with pytest.raises(InputError, match="export of another model"):
         shiftproof.export(STORED / "anchored", out=link, build=toys.tiny_cnn)
     assert link.is_symlink()
-    assert target.read_bytes() != first
+    assert target.read_bytes() == first

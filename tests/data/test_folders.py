@@ -92,6 +92,14 @@ def test_images_that_are_left_out_are_named(tmp_path, extra):
         assert len(open_data(write(tmp_path, "a/1.png", extra))["train"]) == 1
 
 
+def test_videos_are_counted_and_named(tmp_path):
+    write(tmp_path, "a/1.png", "b/2.png")
+    for name in ("a/clip.MP4", "b/clip.avi"):
+        (tmp_path / name).write_bytes(b"RIFF")
+    with pytest.warns(InputWarning, match=r"left out 2 videos: 'a/clip\.MP4', 'b/clip\.avi'"):
+        assert len(open_data(tmp_path)["train"]) == 2
+
+
 def test_an_empty_folder_is_no_class(tmp_path):
     (write(tmp_path, "a/1.png", "c/1.png") / "b").mkdir()
     with pytest.warns(InputWarning, match="no images of 'b'"):

@@ -112,6 +112,7 @@ def test_a_model_is_trained_shipped_and_answers_as_on_the_cpu(device, tmp_path):
     truth = [file.parent.name for file in sorted(new.glob("*/*"))]
     for each in made:
         assert labels(each, new, device) == labels(each, new, "cpu") == truth
+    assert [each.label for each in shiftproof.predict(model, new, cache=True)] == truth
     few = toys.write_npz(tmp_path / "few.npz", 12, seed=2, size=16)
     sets = {"test": few, "shift": {"new": new}, "adapt": True, "sharpness": True}
     results = shiftproof.evaluate(model, **sets, out=tmp_path / "audit")

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from distributed import LocalCluster
@@ -94,6 +95,20 @@ def test_its_export_stays_small_and_answers_alike(job, tmp_path, suffix):
     if suffix == "onnx":
         differences = confidences(file, job.field) - confidences(job.model, job.field)
         assert np.abs(differences).mean() < 0.01
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", [None, "float32"])
+def test_the_export_says_how_far_it_is_from_predict(job, tmp_path, capsys, precision):
+    file = tmp_path / "model.onnx"
+    shiftproof.export(job.model, out=file, precision=precision, compare_on=job.field)
+    said = " ".join(capsys.readouterr().err.split())
+    gap = np.abs(confidences(file, job.field) - confidences(job.model, job.field)).max()
+    assert "on 40 images: " in said
+    assert float(said.rpartition(" ")[2].rstrip(".")) == pytest.approx(gap, rel=0.1, abs=1e-5)
+    graph = onnx.load(file)
+    assert [entry.version for entry in graph.opset_import] == [18]
+    assert any(node.op_type == "MatMulInteger" for node in graph.graph.node) == (precision is None)
 
 
 @pytest.mark.slow

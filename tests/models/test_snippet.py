@@ -18,6 +18,7 @@ from PIL import Image, ImageCms
 import shiftproof
 from shiftproof.data.decoding import decode
 from shiftproof.data.geometry import FILTERS, Geometry
+from shiftproof.models import snippet
 from shiftproof.models.snippet import prepare
 
 
@@ -90,6 +91,17 @@ def test_it_refuses_an_image_that_it_would_clip():
         pixels(Image.new("I;16", (4, 4), 3000), Geometry(1, 4, 4))
 
 
+def test_it_takes_an_array_in_each_usual_form_and_refuses_the_others():
+    rgb = np.random.default_rng(0).integers(256, size=(6, 7, 3), dtype=np.uint8)
+    for form in (rgb, rgb / 255, rgb.transpose(2, 0, 1), rgb[None], rgb.astype(np.int64)):
+        assert np.array_equal(snippet.from_array(form, bgr=False), rgb)
+    assert np.array_equal(snippet.from_array(rgb[..., ::-1], bgr=True), rgb)
+    assert np.array_equal(snippet.from_array(rgb[..., 0], bgr=True), rgb[..., 0])
+    for form in (rgb.astype(np.float32), rgb / 128 - 1, np.stack([rgb, rgb])):
+        with pytest.raises(ValueError, match="as uint8"):
+            snippet.from_array(form, bgr=False)
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::shiftproof.InputWarning")
 def test_the_written_program_answers_without_pytorch_and_is_never_overwritten(tmp_path):
@@ -107,6 +119,9 @@ def test_the_written_program_answers_without_pytorch_and_is_never_overwritten(tm
         f"{x.path}: " + ("I don't know" if x.abstain else f"{x.label} ({x.confidence:.0%})")
         for x in answers
     ]
+
+    run, opened = snippet.Model(str(file)).predict, Image.open(answers[0].path)
+    assert run(answers[0].path) == run(opened) == run(np.asarray(opened)[..., ::-1], bgr=True)
 
     program.write_text("# mine")
     with pytest.raises(shiftproof.InputError, match="Choose another --snippet"):

@@ -70,6 +70,12 @@ Scheduler = Annotated[
 Cache = Annotated[
     bool, _option(_MAIN, None, "Reuse cached features, and cache new ones.", "--cache")
 ]
+ExportPrecision = Annotated[
+    str | None, _option(_MAIN, "float32", "Give an 8-bit model ordinary layers, for TensorRT.")
+]
+CompareOn = Annotated[
+    Path | None, _option(_MAIN, "IMAGES", "Count on these how many answers differ from predict's.")
+]
 Snippet = Annotated[
     Path | None,
     _option(_MAIN, "FILE.py", "Also write a short program that runs the ONNX file.", "--snippet"),

@@ -22,7 +22,7 @@ from shiftproof.data.appearance import as_picture, orientation_of, upright, view
 from shiftproof.data.formats.dicom import is_dicom, open_dicom
 from shiftproof.data.formats.heic import is_heic, open_heic
 from shiftproof.data.formats.pixel_limit import in_place_of_pillows, pixel_limit, too_large
-from shiftproof.data.formats.stored import NoImageError, Stored
+from shiftproof.data.formats.stored import VIDEO_SUFFIXES, NoImageError, Stored
 from shiftproof.data.image_options import ImageOptions
 from shiftproof.data.rasters import Picture, Raster, picture_shape, rendered
 from shiftproof.data.rasters import UnreadableImageError as UnreadableImageError
@@ -60,6 +60,8 @@ def read_image(
 
 
 def decode(path: Path) -> Picture:
+    if path.suffix.lower() in VIDEO_SUFFIXES:
+        raise NoImageError(f"{path}: is a video; save its frames as images.")
     return _decoded(Stored(str(path), path))
 
 

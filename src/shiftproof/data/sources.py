@@ -29,7 +29,7 @@ from shiftproof.data.readers.named import NAMES, known_name, named_parts
 from shiftproof.data.readers.npz import list_npz
 from shiftproof.data.readers.table import UnreadLabelsError, table_parts
 from shiftproof.data.readers.unit_tables import with_given_units
-from shiftproof.data.readers.walking import Tree, walk
+from shiftproof.data.readers.walking import Tree, walk, warn_of_unsupported
 from shiftproof.data.reading import AS_FOUND, Reading
 from shiftproof.data.source import Source
 
@@ -231,6 +231,8 @@ def _own_parts(data: Data, reading: Reading, labelled: bool | None) -> Parts:
         return named_parts(place, optional_path(reading.data_root), is_labelled)
     if isinstance(place, Tree):
         parts = layout_parts(place, labelled, reading)
+        if place.has_images():
+            warn_of_unsupported(place, data)
         if not is_archive(Path(str(data))):
             return parts
         return {

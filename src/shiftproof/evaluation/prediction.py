@@ -29,8 +29,9 @@ class Prediction:
         label, confidence: The best guess and its probability, even where the model abstains.
             None if there is no guess.
         abstain: The guess should not be acted on.
-        reason: Why not: `unsure`, `anomalous`, `unsure and anomalous`, `not finite`, or
-            `unreadable: ` with the cause. None for an answer.
+        reason: Why not: `unsure`, `anomalous`, `unsure and anomalous`, `not finite`, `clipped`
+            where most values lie outside the model's pixel range, or `unreadable: ` with the
+            cause. None for an answer.
         anomaly: Higher for images that are less like the training images.
         candidates: The prediction set: the classes that it cannot rule out, the likeliest first.
     """
@@ -51,34 +52,38 @@ def predictions(
     tally, size = Tally(), max(batch_size(model), _LOOKED_UP_AT_ONCE if cached else 1)
     while batch := list(itertools.islice(items, size)):
         with decoding_threads() as pool:
-            loaded = load_all(model, batch, pool, tally)
-        readable = [pixels for pixels in loaded if not isinstance(pixels, str)]
+            loaded = _fitted(model, batch, pool)
+        readable = [pixels for pixels, _ in loaded if not isinstance(pixels, str)]
         answers = iter(_answers(model, readable, cached or model.assess))
-        for item, pixels in zip(batch, loaded, strict=True):
+        for item, (pixels, losses) in zip(batch, loaded, strict=True):
             if isinstance(pixels, str):
                 yield Prediction(item.path, reason=f"unreadable: {pixels}")
-            else:
-                yield replace(next(answers), path=item.path)
+                continue
+            tally.add(item.path, losses)
+            answer = replace(next(answers), path=item.path)
+            is_clipped = Loss.CLIPPED in losses
+            yield replace(answer, abstain=True, reason="clipped") if is_clipped else answer
     tally.warn("The input", model.preprocessing.geometry)
 
 
 def load_all(
-    model: Classifier, items: Sequence[Item], pool: ThreadPoolExecutor, tally: Tally | None = None
+    model: Classifier, items: Sequence[Item], pool: ThreadPoolExecutor
 ) -> list[NDArray[np.uint8] | str]:
-    """Each image at the model's size, or why it cannot be read. `tally` learns what they lose."""
+    """Each image at the model's size, or why it cannot be read."""
+    return [pixels for pixels, _ in _fitted(model, items, pool)]
 
-    def load(item: Item) -> tuple[NDArray[np.uint8] | str, Loss | None]:
+
+def _fitted(
+    model: Classifier, items: Sequence[Item], pool: ThreadPoolExecutor
+) -> list[tuple[NDArray[np.uint8] | str, Loss]]:
+    def load(item: Item) -> tuple[NDArray[np.uint8] | str, Loss]:
         try:
             return fitted(item.load(), model.preprocessing.geometry)
         except UnreadableImageError as error:
-            return str(error).removeprefix(f"{item.path}: "), None
+            return str(error).removeprefix(f"{item.path}: "), Loss.NONE
 
     # One Pillow image may be given twice, and cannot be decoded in two threads.
-    loaded = list((pool.map if all(item.path for item in items) else map)(load, items))
-    for item, (_, losses) in zip(items, loaded, strict=True):
-        if tally and losses is not None:
-            tally.add(item.path, losses)
-    return [pixels for pixels, _ in loaded]
+    return list((pool.map if all(item.path for item in items) else map)(load, items))
 
 
 @torch.no_grad()

@@ -38,7 +38,8 @@ class Backbone(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         if images.shape[1] > self.preprocessing.geometry.channels:
             images = rgb_to_grayscale(images)
-        view = (self.rows @ images @ self.columns.T).clamp(0, 1)
+        # In the other order, OpenVINO fuses the normalisation into the wrong axis, and stops.
+        view = (self.rows @ (images @ self.columns.T)).clamp(0, 1)
         return F.normalize(self.network(self.normalise(view)).flatten(1).float(), dim=1)
 
 

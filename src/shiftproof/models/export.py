@@ -23,6 +23,7 @@ from shiftproof.models.shortcuts.onnx_form import TRANSLATIONS
 
 METADATA = "shiftproof"
 FORMAT = 1
+OPSET = 18  # The oldest that PyTorch's exporter writes, and so the one that most runtimes take.
 _TOLERANCES = {"log_probabilities": 1e-4, "anomaly": 1e-3}  # Whitening magnifies rounding.
 _ROUNDINGS = 4
 _BATCHES = (1, 2, 7)
@@ -39,7 +40,8 @@ class _Assessing(nn.Module):
         return tuple(self.model.assess(images))
 
 
-def to_onnx(model: Classifier, fingerprint: str) -> bytes:
+def to_onnx(model: Classifier, fingerprint: str) -> tuple[bytes, Runner]:
+    """The file's content, and what runs it."""
     runtime = import_extra("onnxruntime", "onnx", "Export to ONNX")
     import_extra("onnxscript", "onnx", "Export to ONNX")
     with _exporting("ONNX"), multiplying(model, "integers"):
@@ -48,6 +50,8 @@ def to_onnx(model: Classifier, fingerprint: str) -> bytes:
             input_names=["images"],
             output_names=Assessment._fields,
             custom_translation_table=TRANSLATIONS,
+            opset_version=OPSET,
+            dynamo=True,
             verbose=False,
         )
         assert program is not None
@@ -59,27 +63,31 @@ def to_onnx(model: Classifier, fingerprint: str) -> bytes:
             graph.metadata_props.add(key=key, value=json.dumps(value))
         graph.metadata_props.add(key="snippet", value=snippet_source())
         content: bytes = graph.SerializeToString()
-        session = runtime.InferenceSession(content, providers=["CPUExecutionProvider"])
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        session = runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
 
     def run(images: Tensor) -> list[Tensor]:
-        return list(map(torch.from_numpy, session.run(None, {"images": images.numpy()})))
+        return list(
+            map(torch.from_numpy, session.run(None, {"images": images.contiguous().numpy()}))
+        )
 
     _check(model, run, rounds=has_eight_bits(model))
-    return content
+    return content, run
 
 
 def snippet_source() -> str:
     return resources.files(__package__).joinpath("snippet.py").read_text("utf-8")
 
 
-def to_program(model: Classifier, fingerprint: str) -> bytes:
+def to_program(model: Classifier, fingerprint: str) -> tuple[bytes, Runner]:
     file, carried = io.BytesIO(), {METADATA: json.dumps(_metadata(model, fingerprint))}
     with _exporting("torch.export"):
         torch.export.save(_trace(model), file, extra_files=carried)
         file.seek(0)
         run = torch.export.load(file).module()
     _check(model, run, rounds=False)
-    return file.getvalue()
+    return file.getvalue(), run
 
 
 def _trace(model: Classifier) -> torch.export.ExportedProgram:

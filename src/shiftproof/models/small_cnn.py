@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
 
@@ -13,7 +14,7 @@ def small_cnn(
     return nn.Sequential(
         _unit(channels, widths[0], stride=stride),
         *(layer for pair in pairwise(widths) for layer in _stage(*pair)),
-        nn.AdaptiveMaxPool2d(1),
+        _Maximum(1),
         nn.Flatten(),
         _Scale(),
         nn.Linear(widths[-1], classes),
@@ -37,6 +38,13 @@ def _unit(inputs: int, outputs: int, *, stride: int = 1, pool: bool = False) -> 
 class _Residual(nn.Sequential):
     def forward(self, x: Tensor) -> Tensor:
         return x + super().forward(x)
+
+
+class _Maximum(nn.AdaptiveMaxPool2d):
+    def forward(self, input: Tensor) -> Tensor:
+        # Before PyTorch 2.10, the layer has no ONNX form.
+        is_exporting = torch.compiler.is_exporting()
+        return input.amax(dim=(2, 3), keepdim=True) if is_exporting else super().forward(input)
 
 
 class _Scale(nn.Module):

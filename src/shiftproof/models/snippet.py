@@ -5,6 +5,7 @@ It needs only numpy, onnxruntime and pillow. It prepares an image file of 8 bits
 
 import io
 import json
+import os
 import sys
 from contextlib import suppress
 from typing import Any
@@ -27,6 +28,20 @@ def as_viewed(picture: Image.Image) -> Image.Image:
             picture = ImageCms.buildTransform(source, srgb, picture.mode, "RGB").apply(picture)
     picture, white = picture.convert(mode), Image.new(mode, picture.size, "white")
     return picture if alpha is None else Image.composite(picture, white, alpha)
+
+
+def from_array(pixels: NDArray[Any], bgr: bool) -> Image.Image:
+    """(H, W), (H, W, C) or (C, H, W), as whole numbers to 255 or floats from 0 to 1."""
+    pixels = np.atleast_3d(pixels[0] if pixels.ndim == 4 and len(pixels) == 1 else pixels)
+    if pixels.ndim == 3 and pixels.shape[2] not in (1, 3, 4):
+        pixels = pixels.transpose(1, 2, 0)
+    levels = np.rint(pixels * 255) if pixels.dtype.kind in "fb" else pixels
+    is_bytes = pixels.dtype != np.uint16 and 0 <= levels.min() <= levels.max() <= 255
+    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not is_bytes:
+        raise ValueError("Give one image, as uint8 or as floats from 0 to 1, and not normalised.")
+    if bgr and pixels.shape[2] > 1:
+        levels = levels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+    return Image.fromarray((levels[..., 0] if pixels.shape[2] == 1 else levels).astype(np.uint8))
 
 
 def prepare(picture: Image.Image, how: dict[str, Any]) -> NDArray[np.float32]:
@@ -71,8 +86,15 @@ class Model:
         self.session = onnxruntime.InferenceSession(file)
         self.about = json.loads(self.session.get_modelmeta().custom_metadata_map["shiftproof"])
 
-    def predict(self, picture: Image.Image) -> tuple[str, float, bool]:
-        """The best guess, its probability, and whether the model abstains."""
+    def predict(self, image: Any, bgr: bool = False) -> tuple[str, float, bool]:
+        """The best guess, its probability, and whether the model abstains.
+
+        `image` is a path, a Pillow image or an RGB array. With `bgr`, the array is OpenCV's.
+        """
+        if isinstance(image, (str, os.PathLike)):
+            with Image.open(image) as opened:
+                return self.predict(opened)
+        picture = image if isinstance(image, Image.Image) else from_array(np.asarray(image), bgr)
         images = prepare(picture, self.about["preprocessing"])
         scores, abstain, confidence = self.session.run(None, {"images": images})[:3]
         return self.about["classes"][scores[0].argmax()], float(confidence[0]), bool(abstain[0])
@@ -83,6 +105,5 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     model = Model(sys.argv[1])
     for path in sys.argv[2:]:
-        with Image.open(path) as opened:
-            label, probability, abstains = model.predict(opened)
+        label, probability, abstains = model.predict(path)
         print(f"{path}: " + ("I don't know" if abstains else f"{label} ({probability:.0%})"))

@@ -68,7 +68,7 @@ def choose_device(name: str | None) -> torch.device:
     """The named device, or else CUDA, MPS or the CPU, whichever is present first."""
     present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     present = ["cuda", *present] if torch.cuda.is_available() else []
-    present += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
+    present += ["mps", "mps:0", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
     if name is None or name == "auto":
         if fault := _fault_of(torch.device(present[0])):
             warn(f"{fault} The CPU is used instead; --device cpu chooses it without this warning.")

@@ -48,11 +48,16 @@ def predict(
     write_predictions(rows, out, Progress(visible=not quiet))
 
 
-def export(model: o.SavedModel, out: o.FileOut, snippet: o.Snippet = None) -> None:
+def export(
+    model: o.SavedModel,
+    out: o.FileOut,
+    snippet: o.Snippet = None,
+    precision: o.ExportPrecision = None,
+    compare_on: o.CompareOn = None,
+) -> None:
     """Write a model as one ONNX or torch.export file, and check it against PyTorch."""
-    file = shiftproof.export(model, out=out, snippet=snippet)
-    tables.say(f"Exported: {file}")
-    tables.say(f"It takes {file.stat().st_size / 1e6:,.1f} MB, and its answers match PyTorch's.")
+    file = shiftproof.export(**keywords(locals()))
+    tables.say(f"Exported: {file}\nIt takes {file.stat().st_size / 1e6:,.1f} MB.")
     if snippet:
         tables.say(f"Run it with: {shlex.join(['python', str(snippet), str(file), 'IMAGE'])}")
 

@@ -13,6 +13,10 @@ from shiftproof.core.errors import InputError
 from shiftproof.data.rasters import UnreadableImageError
 
 FORMATS = "JPEG, PNG, WebP, BMP, GIF, TIFF, HEIC or DICOM"
+VIDEO_SUFFIXES = {
+    *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".mpg", ".mpeg", ".mts"),
+    *(".m2ts", ".3gp", ".flv", ".ogv"),
+}
 
 
 class NoImageError(UnreadableImageError):

@@ -121,11 +121,6 @@ def _list(tree: Tree, top: Path, labelled: bool, levels: Levels) -> Listing:
             f"{origin}: has no {FORMATS} images{found}. Check the path, "
             "or convert the images. An archive or a table is read by its own path."
         )
-    if unsupported:
-        warn(
-            f"{origin}: left out {a_few(unsupported)}. Convert such images to JPEG or PNG, and "
-            "repair links that lead nowhere."
-        )
     inner = class_folders(tree)
     files, labels = inner.all_files(), None
     folders = folders_of(inner)

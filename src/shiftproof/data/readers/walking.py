@@ -4,8 +4,10 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from shiftproof.core.errors import InputError
+from shiftproof.core.errors import InputError, warn
+from shiftproof.core.text import a_few, counted, in_unicode
 from shiftproof.data.decoding import has_image_header
+from shiftproof.data.formats.stored import VIDEO_SUFFIXES
 from shiftproof.data.readers.conventions import (
     ARCHIVE_SUFFIXES,
     IMAGE_SUFFIXES,
@@ -64,11 +66,25 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Tree:
             tree.tables.append(path)
         elif entry.name.lower().endswith(ARCHIVE_SUFFIXES):
             tree.archives.append(path)
-        elif suffix in UNSUPPORTED_SUFFIXES:
+        elif suffix in UNSUPPORTED_SUFFIXES or suffix in VIDEO_SUFFIXES:
             tree.unsupported.append(path)
         elif suffix in IMAGE_SUFFIXES or has_image_header(path):
             tree.files.append(path)
     return tree
+
+
+def warn_of_unsupported(tree: Tree, origin: object) -> None:
+    names = [in_unicode(x.relative_to(tree.path).as_posix()) for x in tree.all_unsupported()]
+    if videos := [name for name in names if Path(name).suffix.lower() in VIDEO_SUFFIXES]:
+        warn(
+            f"{origin}: left out {counted(len(videos), 'video')}: {a_few(videos)}. To use one, "
+            "save its frames as images, in a folder of their own."
+        )
+    if others := sorted(set(names) - set(videos)):
+        warn(
+            f"{origin}: left out {counted(len(others), 'file')}: {a_few(others)}. Convert such "
+            "images to JPEG or PNG, and repair links that lead nowhere."
+        )
 
 
 def is_clutter(name: str) -> bool:

@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
+LOWEST ?= .venv-lowest
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-slow test-all docs benchmarks gpu-check
+.PHONY: demo test test-slow test-all test-lowest docs benchmarks gpu-check
 
 demo: $(VENV)/.installed
 	$(BIN)/shiftproof demo
@@ -19,6 +20,13 @@ test-slow: $(VENV)/.installed
 	$(PYTEST) -m slow
 
 test-all: test test-slow
+
+# In an environment of its own, with every dependency at its lower bound. It downloads about 4 GB.
+test-lowest:
+	$(PYTHON) -m venv $(LOWEST)
+	$(PYTHON) scripts/lowest_versions.py > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/python -m pip install --constraint $(LOWEST)/constraints.txt --editable '.[dev]'
+	OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest -q $(TESTS)
 
 docs: $(VENV)/.installed
 	$(BIN)/mkdocs build

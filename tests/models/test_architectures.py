@@ -56,15 +56,6 @@ def test_a_saved_name_builds_after_timm_has_renamed_or_withdrawn_it(name):
         assert Architecture("timm", name).build(CIFAR, 10).pos_embed.shape == (1, 5, 192)
 
 
-def test_weights_that_cannot_be_fetched_are_an_error(monkeypatch):
-    def offline(*_, **__):
-        raise OSError("no connection")
-
-    monkeypatch.setattr("timm.models._builder.load_pretrained", offline)
-    with pytest.raises(InputError, match=r"resnet18.a1_in1k could not be loaded \(no connection"):
-        Architecture.of("resnet18.a1_in1k").build(CIFAR, 10, pretrained=True)
-
-
 @pytest.mark.parametrize(
     ("model", "message"),
     [

@@ -8,6 +8,7 @@ from torch import nn
 
 from shiftproof.core.errors import InputError, did_you_mean
 from shiftproof.data.geometry import Geometry
+from shiftproof.models.hugging_face.downloads import WEIGHTS, fetched
 from shiftproof.models.hugging_face.hub import PREFIX
 from shiftproof.models.preprocessing import Preprocessing
 
@@ -49,14 +50,19 @@ def build(name: str, geometry: Geometry, classes: int, *, pretrained: bool) -> n
     listed, size = listing(name), (geometry.height, geometry.width)
     if listed["fixed_input_size"] and size != tuple(listed["input_size"][1:]):
         options["img_size"] = size if size[0] != size[1] else size[0]
+    if pretrained and (repository := listed.get("hf_hub_id")):
+        own: str = listed.get("hf_hub_filename") or ""
+        safe = own.replace("pytorch_", "").removesuffix(".bin") + ".safetensors"
+        commit = fetched(repository, (safe, own) if own else WEIGHTS[::2]).parent.name
+        # Given a commit that it has in its cache, the hub's client asks nothing.
+        options["pretrained_cfg_overlay"] = {"hf_hub_id": f"{repository}@{commit}"}
     try:
         return timm.create_model(_present_name(name), pretrained=pretrained, **options)
     except Exception as error:  # The hub's client and timm's networks raise many kinds.
         if pretrained:
             raise InputError(
                 f"The pretrained weights of {name} could not be loaded ({error}). "
-                "Check the name, --size and the connection to huggingface.co, or give --model "
-                "a file of weights."
+                "Check --size, or give --model a file of weights."
             ) from error
         raise InputError(
             f"{name} cannot be built for {size[0]} × {size[1]} px ({error}). "

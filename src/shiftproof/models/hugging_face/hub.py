@@ -12,6 +12,7 @@ from PIL import Image
 
 from shiftproof.core.errors import InputError
 from shiftproof.data.geometry import Geometry
+from shiftproof.models.hugging_face.downloads import folder_of
 from shiftproof.models.preprocessing import Preprocessing
 
 PREFIX = "hf:"
@@ -47,8 +48,8 @@ def fetching(name: str) -> Iterator[Any]:
     except Exception as error:  # The hub's client and each model's reader raise many kinds.
         cause = " ".join(str(error).split())[:400]
         raise InputError(
-            f"{PREFIX}{name} could not be loaded ({cause}). Check the name and the connection to "
-            "huggingface.co, or give the folder of a downloaded copy."
+            f"{PREFIX}{name} could not be loaded ({cause}). Download it again, or choose another "
+            "--model."
         ) from error
     finally:
         logging.set_verbosity(level)
@@ -59,7 +60,8 @@ def fetching(name: str) -> Iterator[Any]:
 def read_config(name: str) -> dict[str, Any]:
     """All that builds the network again, as JSON values."""
     with fetching(name) as transformers:
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = transformers.AutoConfig.from_pretrained(folder_of(name), trust_remote_code=False)
+        config.name_or_path = name  # It is saved, and the cache's path is this machine's own.
         has_classifier = type(config) in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING
         if not (has_classifier or _reads_only_images(transformers, config)):
             raise InputError(
@@ -89,7 +91,9 @@ def _reads_only_images(transformers: Any, config: Any) -> bool:
 
 def read_preprocessing(name: str) -> Preprocessing:
     with fetching(name) as transformers:
-        processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+        processor = transformers.AutoImageProcessor.from_pretrained(
+            folder_of(name, images=True), trust_remote_code=False
+        )
         settings = processor.to_dict()
         normalises = processor.do_normalize
         mean = tuple(settings["image_mean"]) if normalises else (0.0,) * 3

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from shiftproof.core.errors import InputError
 from shiftproof.core.text import a_few
+from shiftproof.models.hugging_face.downloads import folder_of
 from shiftproof.models.hugging_face.hub import CLASSIFIES, EMBEDS, MARKS, POOLS, PREFIX, fetching
 
 _CLIP, _MAE = "clip", "vit_mae"
@@ -172,7 +173,7 @@ def _load(
     kind: Any, name: str, config: Any, with_its_head: bool, options: Mapping[str, bool]
 ) -> nn.Module:
     model, report = kind.from_pretrained(
-        name,
+        folder_of(name, weights=True),
         config=config,
         dtype=torch.float32,
         ignore_mismatched_sizes=True,

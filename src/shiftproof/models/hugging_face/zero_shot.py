@@ -1,6 +1,9 @@
 """The zero-shot head of CLIP and SigLIP: a class's row is the embedding of sentences about it."""
 
 import re
+import string
+import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -13,10 +16,14 @@ from torch import Tensor
 from shiftproof.core.errors import InputError, did_you_mean
 from shiftproof.core.text import a_few
 from shiftproof.data.class_names import is_number, match_key
+from shiftproof.models.hugging_face.downloads import folder_of
 from shiftproof.models.hugging_face.hub import fetching
 
 PROMPTS = ("a photo of a {}.",)
 _SLOT = "{}"
+_PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
+_SIGNS = {"+": " positive", "-": " negative", "−": " negative"}
+_MARKS = {"-": "minus", ".": "point", "#": "sharp", "/": "slash"}
 
 Sentences = tuple[tuple[str, ...], ...]
 """Those about each class."""
@@ -54,7 +61,8 @@ def sentences_about(
             )
         words[match_key(label)] = re.sub(r"(?i)^an? ", "", text.strip().rstrip("."))
     return tuple(
-        tuple(prompt.replace(_SLOT, own) for prompt in prompts or PROMPTS) for own in words.values()
+        tuple(prompt.replace(_SLOT, own) for prompt in prompts or PROMPTS)
+        for own in _told_apart(list(words.values()))
     )
 
 
@@ -65,10 +73,11 @@ def text_head(name: str, sentences: Sentences) -> Tensor:
     SigLIP's logit bias is left out. It is the same for every class, so a softmax ignores it.
     """
     with fetching(name) as transformers:
+        folder = folder_of(name, weights=True, text=True)
         model = transformers.AutoModel.from_pretrained(
-            name, dtype=torch.float32, trust_remote_code=False, use_kernels=False
+            folder, dtype=torch.float32, trust_remote_code=False, use_kernels=False
         ).eval()
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     # SigLIP reads its last position, and was trained on lower case, padded in full and unmasked.
     is_clip = model.config.model_type == "clip"
     rows = []
@@ -95,6 +104,22 @@ def no_text_tower(name: str) -> InputError:
 
 def are_words(classes: Sequence[str]) -> bool:
     return not all(map(is_number, classes))
+
+
+def _told_apart(names: Sequence[str]) -> list[str]:
+    """SigLIP drops punctuation. Where nothing else parts two names, it is spelt out."""
+    signed = [re.sub(r"(?<=\w)[-−+](?=\s|$)", lambda x: _SIGNS[x[0]], name) for name in names]
+    heard = [" ".join(_PUNCTUATION.sub("", name).lower().split()) for name in signed]
+    counts = Counter(heard)
+    return [
+        " ".join(_PUNCTUATION.sub(_spelt, name).split()) if counts[own] > 1 else name
+        for name, own in zip(signed, heard, strict=True)
+    ]
+
+
+def _spelt(mark: re.Match[str]) -> str:
+    name = _MARKS.get(mark[0]) or unicodedata.name(mark[0]).lower().removesuffix(" sign")
+    return f" {name.replace('-', ' ')} "
 
 
 def _in_words(label: str) -> str:

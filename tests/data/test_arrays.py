@@ -99,9 +99,14 @@ def test_numbers_sort_by_value_and_are_never_guessed_to_be_names(npz):
         source.check_classes(["cat", "dog", "fox"])
 
 
-def test_labels_that_could_count_from_either_end_are_warned_of(npz):
-    with pytest.warns(InputWarning, match="label 1 is 'b'"):
-        assert open_evaluation_set(npz(y=Y + 1, classes=list("abc"))).classes == ("b", "c")
+def test_labels_that_could_count_from_either_end_are_refused(tmp_path):
+    x = np.zeros((2, 8, 8), np.uint8)
+    np.savez(tmp_path / "a.npz", x=x, y=[1, 2], classes=["a", "b", "c"])
+    with pytest.raises(InputError, match="from 0 or from 1"):
+        open_evaluation_set(tmp_path / "a.npz")
+    dataset = torch.utils.data.TensorDataset(torch.from_numpy(x), torch.tensor([1, 2]))
+    dataset.classes = ["a", "b", "c"]  # PyTorch's labels count from 0.
+    assert open_evaluation_set(dataset).classes == ("b", "c")
 
 
 def test_units_and_copies_merge_transitively(npz):

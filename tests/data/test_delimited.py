@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -77,6 +78,37 @@ def test_a_quoted_line_break_in_a_label_is_a_space(tmp_path):
 def test_an_open_quote_never_swallows_rows(tmp_path, content):
     with pytest.raises(InputError, match=":2: a quote is not closed"):
         labels(tmp_path, content)
+
+
+def test_rs_bare_na_is_no_label_and_its_quoted_one_is_a_class(tmp_path):
+    rows = ['"","path","label"', '"1","a,NA,b.png","NA"', '"2","2.png",NA', '"3","3.png","red"']
+    assert labels(tmp_path, "\n".join(rows)) == ["NA", "", "red"]
+    assert labels(tmp_path, "\n".join(rows).replace(",", ";")) == ["NA", "", "red"]
+    assert labels(tmp_path, listed(['"a, b"', "NA", "None", "#N/A"])) == ["a, b", "NA", "None", ""]
+
+
+def faults(folder, names):
+    (folder / "a.csv").write_text(as_csv([["path", "label"], *enumerate(names)]))
+    return " ".join(label_table(read_sheet(folder / "a.csv", Reading()), Reading()).faults)
+
+
+@pytest.mark.parametrize("mark", [" ", ",", ", ", ";", "|", "/", " + ", " & ", " and "])
+def test_several_tags_in_a_cell_are_refused(tmp_path, mark):
+    for names in (["red", "blue", f"red{mark}blue"], ["x", f"red{mark}blue", f"blue{mark}red"]):
+        assert re.search("a.csv:[34]: .* each image has one label", faults(tmp_path, names))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["red", "blue", "red_blue"],
+        ["dog", "hot dog", "tench, Tinca tinca", "N/A"],
+        ["1", "2", "1/2", "2/1", "3+4", "4+3"],
+        ["baseball", "bat", "baseball bat", *(f"thing{n}" for n in range(100))],
+    ],
+)
+def test_a_class_may_have_several_words(tmp_path, names):
+    assert faults(tmp_path, names) == ""
 
 
 NAMES = st.lists(

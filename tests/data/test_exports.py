@@ -97,20 +97,11 @@ EXPORTS = {
     },
     "roboflow.csv": "filename, Unlabeled, cat, dog\n"
     + "".join(each(lambda i, x: f"pet {i}.png, 0, {int(x == 'cat')}, {NUMBERS[i]}\n")),
+    "roboflow-names.csv": lines("filename,label", "pet-{i}_png.rf.0a1b2c3d4e5f.jpg,{label}"),
     "via.csv": as_csv(
         [
             VIA_HEADER.split(","),
             *each(lambda i, x: [f"pet {i}.png", 70, json.dumps({"kind": x}), 0, 0, "{}", "{}"]),
-        ]
-    ),
-    "via-regions.csv": as_csv(
-        [
-            f"#{VIA_HEADER}".split(","),
-            *each(
-                lambda i, x: (
-                    [f"pet {i}.png", 70, "{}", 1, 0, '{"name":"rect"}', json.dumps({"kind": x})]
-                )
-            ),
         ]
     ),
     "via.json": {f"pet {i}.png70": via(i, {"kind": x}) for i, x in PETS.items()},
@@ -243,8 +234,15 @@ def test_an_export_labels_the_field(tmp_path, name):
     assert labels.by_image == PETS
 
 
-def test_a_file_for_each_image_is_an_export_too(tmp_path):
-    write(tmp_path, IMAGES | {f"tasks/{i + 100}.json": task(i, x) for i, x in PETS.items()})
+def stored(i, label):
+    """As Label Studio writes each annotation into its target storage."""
+    own = task(i, label)
+    return own["annotations"][0] | {"task": {"id": i, "data": own["data"]}}
+
+
+@pytest.mark.parametrize(("form", "suffix"), [(task, ".json"), (stored, ".json"), (stored, "")])
+def test_a_file_for_each_image_is_an_export_too(tmp_path, form, suffix):
+    write(tmp_path, IMAGES | {f"tasks/{i + 100}{suffix}": form(i, x) for i, x in PETS.items()})
     assert read(tmp_path) == {"train": PETS}
 
 
@@ -254,6 +252,88 @@ def test_labelme_keeps_its_flags_beside_each_image(tmp_path):
         note = {"version": "5.4.1", "flags": flags, "shapes": [], "imagePath": f"{i}.png"}
         write(tmp_path / f"day{i // 3}", {f"{i}.png": png(i), f"{i}.json": note})
     assert read(tmp_path) == {"train": PETS}
+    write(tmp_path, {"day1/5.json": note | {"flags": {"__ignore__": True, "cat": False}}})
+    assert read(tmp_path) == {"train": {i: PETS[i] for i in range(5)}}
+
+
+@pytest.mark.parametrize("in_folders", [False, True])
+def test_what_roboflow_calls_unlabeled_is_left_out_and_counted(tmp_path, in_folders):
+    table = EXPORTS["roboflow.csv"].replace("pet 5.png, 0, 0, 1", "pet 5.png, 1, 0, 0")
+    folders = pictures("{label}/{i}.png", 0, PETS | {5: "Unlabeled"})
+    with pytest.warns(InputWarning, match="left out 1 image with no label"):
+        found = read(write(tmp_path, folders if in_folders else IMAGES | {"_classes.csv": table}))
+    assert found == {"train": {i: PETS[i] for i in range(5)}}
+
+
+BOX = {"x": 1, "y": 1, "width": 4, "height": 4}
+BOXES = {
+    "coco.json": EXPORTS["coco.json"]
+    | {"annotations": [x | {"bbox": [1, 1, 4, 4]} for x in EXPORTS["coco.json"]["annotations"]]},
+    "table.csv": lines("filename,width,class,xmin,ymin,xmax,ymax", "pet {i}.png,8,{label},1,1,5,5"),
+    "cvat.xml": EXPORTS["cvat.xml"].replace("<tag", "<box"),
+    "label-studio.json": each(
+        lambda i, x: task(
+            i, x, annotations=[{"result": [{"value": BOX | {"rectanglelabels": [x]}}]}]
+        )
+    ),
+    "via.csv": as_csv(
+        [
+            VIA_HEADER.split(","),
+            *each(
+                lambda i, x: [
+                    f"pet {i}.png",
+                    70,
+                    "{}",
+                    1,
+                    0,
+                    json.dumps(BOX),
+                    json.dumps({"kind": x}),
+                ]
+            ),
+        ]
+    ),
+    "create-ml.json": each(
+        lambda i, x: {"image": f"pet {i}.png", "annotations": [{"label": x, "coordinates": BOX}]}
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BOXES)
+def test_boxes_are_refused_as_boxes(tmp_path, name):
+    write(tmp_path, IMAGES | {name: BOXES[name]})
+    for data in (tmp_path, tmp_path / name):
+        with pytest.raises(InputError, match=f"{name}: holds boxes"):
+            read(data)
+
+
+@pytest.mark.parametrize(
+    ("images", "notes", "content"),
+    [
+        ("images/{split}/{{i}}.png", "labels/{split}/{i}.txt", "0 0.5 0.5 0.2 0.2\n"),
+        ("{split}/images/{{i}}.png", "{split}/labels/{i}.txt", "1 0.1 0.1 0.9 0.1 0.5 0.9\n"),
+        ("{split}/{{i}}.png", "{split}/{i}.xml", "<annotation><object><bndbox></bndbox>"),
+        ("{split}/{{i}}.png", "{split}/{i}.json", {"flags": {}, "shapes": [{"points": []}]}),
+    ],
+)
+def test_boxes_in_a_file_for_each_image_are_refused_too(tmp_path, images, notes, content):
+    for split in ("train", "val"):
+        write(tmp_path, pictures(images.format(split=split)))
+        write(tmp_path, {notes.format(split=split, i=i): content for i in PETS})
+    with pytest.raises(InputError, match="holds boxes"):
+        read(tmp_path)
+
+
+def test_whole_scenes_are_classified_on_request(tmp_path):
+    write(tmp_path, IMAGES | {"a.csv": BOXES["table.csv"]})
+    assert read(tmp_path, label_column="class") == {"train": PETS}
+
+
+@pytest.mark.parametrize("header", ["RelativePath,File", "Directory,FileName", "path,filename"])
+def test_a_column_of_folders_is_joined_to_the_one_of_names(tmp_path, header):
+    write(tmp_path, {f"site{i // 3}/card/IMG_{i % 3}.JPG": png(i) for i in PETS})
+    rows = each(lambda i, x: f"top,site{i // 3}\\card,IMG_{i % 3}.JPG,false,{x},{i}\n")
+    write(tmp_path, {"a.csv": f"RootFolder,{header},DeleteFlag,Species,Count\n" + "".join(rows)})
+    assert read(tmp_path / "a.csv") == read(tmp_path) == {"train": PETS}
 
 
 def test_two_choices_in_a_cell_are_refused_by_the_line(tmp_path):
@@ -326,6 +406,20 @@ def test_columns_that_could_be_either_are_named_with_their_option(tmp_path):
     with pytest.raises(InputError, match="did you mean 'kind'"):
         read(table, path_column="shot", label_column="kinds")
     assert read(table, path_column="shot", label_column="Kind") == {"train": PETS}
+
+
+def test_a_column_is_never_guessed_among_several(tmp_path):
+    content = lines("path,caption,light,kind", "pet {i}.png,text {i},,{label}")
+    with pytest.raises(InputError, match=r"no column `label`.*--label-column one of .*'kind'"):
+        read(write(tmp_path, IMAGES | {"a.csv": content}) / "a.csv")
+
+
+def test_a_named_column_may_be_absent_only_where_no_other_could_be_meant(tmp_path):
+    write(tmp_path, IMAGES | {"a.csv": lines("path,label,purpose", "pet {i}.png,{label},check")})
+    assert read(tmp_path / "a.csv", label_column="dx", path_column="shot") == {"train": PETS}
+    write(tmp_path, {"a.csv": lines("path,label,finer", "pet {i}.png,{label},tabby")})
+    with pytest.raises(InputError, match=r"has no column 'dx'.*'finer'"):
+        read(tmp_path / "a.csv", label_column="dx")
 
 
 def test_a_name_that_fits_two_images_is_never_guessed(tmp_path):

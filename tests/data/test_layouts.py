@@ -104,7 +104,8 @@ ONE_SPLIT = {
     "numeric ids": BY_DAY | {"labels.csv": lines("id,label,age", "{i},{label},4{i}")},
     "numbered rows": BY_DAY | {"labels.csv": lines("id,image,label", "1{i},{i},{label}")},
     "mxnet": BY_DAY | {"all.lst": "".join(each(lambda i, x: f"{i}\t{x}\tday{i // 3}/{i}.png\n"))},
-    "boxes": FOLDERS | {"cat/0.xml": "<annotation><object><name>Cat</name></object></annotation>"},
+    "boxes": FOLDERS
+    | {"cat/0.xml": "<annotation><object><name>Cat</name><bndbox></bndbox></object></annotation>"},
     "one-hot": pictures("{i}.png") | {"truth.csv": "image,cat,dog\n" + ONE_HOT},
     "ticks": pictures("{i}.png")
     | {
@@ -116,6 +117,8 @@ ONE_SPLIT = {
     | {"a.csv": "id,cat,dog\n" + ONE_HOT.replace("0.0", "0E-01")},
     "wrapped": pictures("train/train/{label}/{i}.png"),
     "agreeing": FOLDERS | {"labels.csv": lines("path,label", "{label}/{i}.png,{label}")},
+    "numbered": FOLDERS | {"labels.csv": lines("path,label", "{label}/{i}.png,{n}")},
+    "one other column": pictures("{i}.png") | {"a.csv": lines("id,has_cactus", "{i},{label}")},
     "notes": FOLDERS | {"notes.txt": "Taken in May.\n", "run.json": {"lr": 1}, "a.xml": "<a/>"},
 }
 
@@ -157,19 +160,16 @@ def test_an_unlabelled_test_folder_is_left_out_and_its_use_is_said(tmp_path, tes
 
 
 @pytest.mark.parametrize("sites", [("north", "south"), ("cam 1", "cam 2")])
-def test_metadata_comes_before_folders_and_says_so(tmp_path, sites):
+def test_metadata_comes_before_folders_that_are_none_of_its_classes(tmp_path, sites):
     paths = [f"{sites[i // 3]}/{i}.png" for i in PETS]
     table = "file_name,label\n" + "".join(each(lambda i, x: f"{paths[i]},{x}\n"))
     write(tmp_path, {paths[i]: png(i) for i in PETS} | {"metadata.csv": table})
-    with pytest.warns(InputWarning, match="its labels are used, and not the folders"):
-        assert read(tmp_path) == {"train": PETS}
+    assert read(tmp_path) == {"train": PETS}
 
 
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("fixes.csv", "path,label\ncat/0.png,dog\ncat/3.png,cat\n"),
-        ("labels.csv", lines("path,label", "{label}/{i}.png,{n}")),
         ("labels.csv", lines("path,label", "gone/a{i}.png,{label}")),
         ("labels.csv", 'path,label\ncat/0.png,"dog\ncat/3.png,cat\n'),
         ("labels.xlsx", "PK"),
@@ -184,10 +184,35 @@ def test_a_table_that_is_not_used_is_named(tmp_path, name, content):
         assert read(write(tmp_path, FOLDERS | {name: content})) == {"train": PETS}
 
 
+@pytest.mark.parametrize("name", ["labels.csv", "metadata.csv", "fixes.csv"])
+@pytest.mark.parametrize("labels", [SWAPPED, PETS | {0: "dog"}])
+def test_a_table_against_its_folders_is_refused_until_one_is_chosen(tmp_path, name, labels):
+    table = "path,label\n" + "".join(f"{PETS[i]}/{i}.png,{x}\n" for i, x in labels.items())
+    write(tmp_path, FOLDERS | {name: table})
+    with pytest.raises(InputError, match=r"'cat/0.png' 'dog'.*--folders class.*--label-column"):
+        read(tmp_path)
+    with pytest.raises(InputError, match="disagrees with the folders"):
+        open_field(tmp_path, Reading(), ["cat", "dog"])
+    assert read(tmp_path, folders="class") == {"train": PETS}
+    assert read(tmp_path, label_column="label") == read(tmp_path / name) == {"train": labels}
+
+
+def test_a_table_that_agrees_with_the_folders_gives_their_splits(tmp_path):
+    rows = each(lambda i, x: f"{x}/{i}.png,{x},{'test' if i > 3 else 'train'}\n")
+    write(tmp_path, FOLDERS | {"a.csv": "path,label,split\n" + "".join(rows)})
+    assert read(tmp_path)["test"] == {4: "cat", 5: "dog"}
+
+
+def test_the_table_of_a_field_labels_the_images_in_its_cameras_folders(tmp_path):
+    write(tmp_path, {f"{'north' if i < 3 else 'south'}/{i}.png": png(i) for i in PETS})
+    source, _ = open_field(write(tmp_path, {"a.csv": TABLE}), Reading(), ["cat", "dog"])
+    assert (shown(source), source.groups.names) == (PETS, ("north", "south"))
+
+
 def test_tables_that_disagree_are_refused(tmp_path):
     other = lines("file_name,label", "{i}.png,{label}", SWAPPED)
-    write(tmp_path, pictures("{i}.png") | {"ann.csv": TABLE, "bob.csv": other})
-    with pytest.raises(InputError, match=r"'ann\.csv', 'bob\.csv' label the same images"):
+    write(tmp_path, pictures("{i}.png") | {"train.csv": TABLE, "bob.csv": other})
+    with pytest.raises(InputError, match=r"'train\.csv', 'bob\.csv' label the same images"):
         read(tmp_path)
     assert read(tmp_path / "bob.csv") == {"train": SWAPPED}
 
@@ -207,8 +232,16 @@ def test_a_folder_whose_column_is_unclear_names_the_option(tmp_path):
 )
 def test_numbered_classes_take_the_names_beside_them(tmp_path, name, content):
     files = pictures("{i}.png") | {"train.csv": lines("image_id,label", "{i},{n}"), name: content}
-    with pytest.warns(InputWarning, match=f"named by {name}, where 0 is 'cat'"):
-        assert read(write(tmp_path, files)) == {"train": PETS}
+    assert read(write(tmp_path, files)) == {"train": PETS}
+
+
+def test_a_list_of_names_that_could_count_from_0_or_from_1_is_refused(tmp_path):
+    numbers = {i: 1 + int(number) for i, number in NUMBERS.items()}
+    write(tmp_path, pictures("{i}.png") | {"a.csv": lines("id,label", "{i},{label}", numbers)})
+    assert read(write(tmp_path, {"classes.txt": "cat\ndog"})) == {"train": PETS}
+    with pytest.raises(InputError, match=r"classes\.txt: .*from 0 or from 1.*0 cat"):
+        read(write(tmp_path, {"classes.txt": "cat\ndog\neel"}))
+    assert read(write(tmp_path, {"classes.txt": "1 cat\n2 dog\n3 eel"})) == {"train": PETS}
 
 
 @pytest.mark.parametrize(
@@ -240,8 +273,7 @@ def test_labels_and_paths_that_look_alike_are_the_same(tmp_path, mark):
 
 def test_folders_that_look_alike_are_one_class(tmp_path):
     write(tmp_path, {"cat/0.png": png(0), "c\u200bat/1.png": png(1), "dog/2.png": png(2)})
-    with pytest.warns(InputWarning, match="look alike, and are one class"):
-        assert read(tmp_path) == {"train": {0: "cat", 1: "cat", 2: "dog"}}
+    assert read(tmp_path) == {"train": {0: "cat", 1: "cat", 2: "dog"}}
 
 
 @pytest.mark.parametrize(
@@ -290,17 +322,11 @@ def test_a_shifted_set_that_loses_its_labels_says_so(tmp_path):
         assert shown(open_evaluation_set(tmp_path, labelled=None)) == dict.fromkeys(PETS)
 
 
-@pytest.mark.parametrize(
-    ("pattern", "names", "message"),
-    [
-        ("{name}/{{i}}.png", ("images", "masks"), "If those folders only store files"),
-    ],
-)
-def test_folders_that_may_not_be_the_classes_are_named(tmp_path, pattern, names, message):
-    for start, name in enumerate(names):
-        write(tmp_path, pictures(pattern.format(name=name), 10 * start))
-    with pytest.warns(InputWarning, match=message):
-        assert set(read(tmp_path)["train"].values()) == set(names)
+def test_a_folder_called_images_is_a_class_only_on_request(tmp_path):
+    write(tmp_path, pictures("images/{i}.png") | pictures("masks/{i}.png", 10))
+    with pytest.raises(InputError, match=r"only to store files.*--folders class"):
+        read(tmp_path)
+    assert set(read(tmp_path, folders="class")["train"].values()) == {"images", "masks"}
 
 
 @pytest.mark.parametrize(

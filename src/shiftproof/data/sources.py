@@ -2,33 +2,34 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from shiftproof.core.errors import InputError, did_you_mean, unsaid, warn
+from shiftproof.core.errors import InputError, did_you_mean, warn
 from shiftproof.core.settings import optional_path
-from shiftproof.core.text import a_few, in_unicode
+from shiftproof.core.text import a_few, counted, in_unicode
 from shiftproof.data.class_names import match_key, require_distinct
 from shiftproof.data.readers.archives import is_archive, unpack, without_wrapping
-from shiftproof.data.readers.conventions import format_of, is_no_class
+from shiftproof.data.readers.conventions import NO_CLASS, format_of, is_no_class
 from shiftproof.data.readers.datasets import list_dataset
-from shiftproof.data.readers.folders import class_folders, find_splits, folders_of, split_parts
-from shiftproof.data.readers.label_table import label_table, read_sheet
-from shiftproof.data.readers.layouts import USES, labelled_entries, layout_parts, with_own_units
-from shiftproof.data.readers.levels import field_levels, parse_levels
+from shiftproof.data.readers.folders import class_folders, find_splits
+from shiftproof.data.readers.label_table import LabelTable, label_table, read_sheet
+from shiftproof.data.readers.layouts import USES, Rows, layout_parts, rows_in
+from shiftproof.data.readers.levels import field_levels, folders_to, parse_levels
 from shiftproof.data.readers.listing import Listing, NoLabelsError, Parts
 from shiftproof.data.readers.memory import InMemory, in_memory
 from shiftproof.data.readers.named import NAMES, known_name, named_parts
 from shiftproof.data.readers.npz import list_npz
+from shiftproof.data.readers.sheet import Row
 from shiftproof.data.readers.table import UnreadLabelsError, table_parts
-from shiftproof.data.readers.unit_tables import with_given_units
+from shiftproof.data.readers.unit_tables import check_units, with_given_units
 from shiftproof.data.readers.walking import Tree, walk, warn_of_unsupported
 from shiftproof.data.reading import AS_FOUND, Reading
 from shiftproof.data.source import Source
@@ -56,6 +57,8 @@ Data = (
 UNLABELLED = "unlabelled"
 """The class of a partly labelled field's other images."""
 
+Part = TypeVar("Part")
+
 _KINDS = (
     "Give a folder, a zip or tar file, a table (CSV, .xlsx, JSON, Parquet), an .npz file with "
     f"x and y, or one of the names {', '.join(NAMES)}."
@@ -78,11 +81,11 @@ def open_data(
             f"{data}: has a {' and a '.join(parts)} split, but no train split with images. "
             "Add one, or give the path of the images to train on."
         )
-    listings = {"train": parts["train"]()}
+    listings = {"train": _labelled_only(parts["train"]())}
     _check_training_classes(listings["train"])
     for split in ("validation", "test"):
         if split in parts and (listing := _if_labelled(parts[split], listings["train"])):
-            listings[split] = listing
+            listings[split] = _labelled_only(listing)
         elif split in parts:
             warn(f"{data}: its {split} images have no labels, so they are left out. They {USES}.")
     _check_units_apart(listings)
@@ -96,21 +99,24 @@ def open_evaluation_set(
 
     With `labelled` None, the labels are read if there are any.
     """
-    data = in_memory(data)
+    return Source(_labelled_only(_evaluation_listing(in_memory(data), reading, labelled)))
+
+
+def _evaluation_listing(data: Data, reading: Reading, labelled: bool | None) -> Listing:
     try:
         parts = _parts(data, reading, labelled)
         if labelled and {"test", "validation"} <= parts.keys():
             if listing := _if_labelled(parts["test"]):
-                return Source(listing)
+                return listing
             warn(f"{data}: its test images have no labels, so its validation images are used.")
             del parts["test"]
-        return Source((parts.get("test") or parts.get("validation") or parts["train"])())
+        return _measured(parts)()
     except NoLabelsError as error:
         if labelled is not None:
             raise
         if isinstance(error, UnreadLabelsError):
             warn(f"{error}\nFor now, the images of {data} count as unlabelled.")
-        return open_evaluation_set(data, reading=reading, labelled=False)
+        return _evaluation_listing(data, reading, False)
 
 
 def open_field(
@@ -120,65 +126,67 @@ def open_field(
 
     A model's `classes` tell its class folders from those of cameras, patients or clips.
     """
-    if isinstance(data := in_memory(data), InMemory):
-        table = label_table(data.sheet(bool(reading.bgr)), reading, None)
-        if table.has_labels:  # No file could stand for the labels that it has.
-            rows = [
-                replace(x, cells={**x.cells, "label": x.cells["label"] or UNLABELLED})
-                for x in table.rows
-            ]
-            parts = table_parts(replace(table, rows=rows), None, reading)
-            listing = (parts.get("test") or parts.get("validation") or parts["train"])()
-            return Source(with_given_units(listing, reading)), []
-    place = None if isinstance(data, Dataset | InMemory) else _on_disk(data, reading)
+    data = in_memory(data)
+    place = data if isinstance(data, Dataset | InMemory) else _on_disk(data, reading)
     if isinstance(place, Tree) and place.has_images():
-        levels = parse_levels(reading.folders)
-        if classes:
-            splits = find_splits(place, labelled=False)
-            part = splits.get("test") or splits.get("validation") or splits.get("train") or place
-            levels = field_levels(folders_of(class_folders(part)), levels, classes) or ("any",)
-            reading = replace(reading, folders="/".join(levels))
-        is_bare, is_partly, tables = False, False, list[Path | None]()
-        with suppress(NoLabelsError), unsaid():  # Opening it with labels says what is wrong.
-            entries = labelled_entries(place, None, reading)
-            known = {entry.identity: entry.table.file for entry in entries if entry.label}
-            source = open_evaluation_set(data, reading=reading, labelled=False)
-            tables = [known.get(os.path.normpath(file)) for file in source.files]
-            is_bare = not entries and bool(classes) and "class" not in levels
-            is_partly = not entries and bool(place.files) and not find_splits(place, labelled=False)
-        if is_bare or (any(tables) and not all(tables)):
-            source = open_evaluation_set(data, reading=reading, labelled=False)
-            if is_bare and (names := [x.path.name for x in place.folders if x.has_images()]):
-                warn(
-                    f"{data}: none of {a_few(names)} is a class of the model, so its images "
-                    "count as unlabelled."
-                )
-            return source, list(dict.fromkeys(filter(None, tables)))
-        if is_partly and any(folder.has_images() for folder in place.folders):
-            loose = Tree(place.path / UNLABELLED, place.files)
-            for _ in range(levels.index("class") if "class" in levels else 0):
-                loose = Tree(place.path / "other", folders=[loose])
-            partly = replace(place, files=[], folders=[*place.folders, loose])
-            listing = with_own_units(
-                split_parts({"": partly}, place.path, True, levels)[""], place, reading
-            )
-            return Source(with_given_units(listing, reading)), []
-    elif isinstance(place, Path) and format_of(place):
-        table = label_table(read_sheet(place, reading), reading, None)
-        if (
-            table.has_labels
-            and not all(row.cells["label"] for row in table.rows)
-            and "split" not in table.columns
-        ):
-            return open_evaluation_set(data, reading=reading, labelled=False), [place]
-    source = open_evaluation_set(data, reading=reading, labelled=None)
-    if isinstance(place, Tree) and source.files and (count := len(place.all_files())) > len(source):
+        return _field_in_folder(data, place, reading, classes)
+    if isinstance(place, InMemory) or (isinstance(place, Path) and format_of(place)):
+        table = _table(place, reading, None)
+        if table.has_labels and not all(row.cells["label"] for row in table.rows):
+            if isinstance(place, Path) and "split" not in table.columns:
+                return open_evaluation_set(data, reading=reading, labelled=False), [place]
+            if isinstance(place, InMemory):  # No file could stand for the labels that it has.
+                labels = (row.cells["label"] or UNLABELLED for row in table.rows)
+                rows = [
+                    Row(x.line, {**x.cells, "label": y})
+                    for x, y in zip(table.rows, labels, strict=True)
+                ]
+                listing = _measured(table_parts(replace(table, rows=rows), None, reading))()
+                return Source(with_given_units(listing, reading)), []
+    return Source(_evaluation_listing(data, reading, None)), []
+
+
+def _field_in_folder(
+    data: Data, tree: Tree, reading: Reading, classes: Sequence[str]
+) -> tuple[Source, list[Path]]:
+    splits = find_splits(tree, labelled=False)
+    top, levels = (
+        class_folders(_measured(splits) if splits else tree),
+        parse_levels(reading.folders),
+    )
+    names = [folder.path.name for folder in top.folders if folder.has_images()]
+    if classes:
+        levels = field_levels(folders_to(top.all_files(), top), levels, classes) or ("any",)
+    own = replace(reading, folders="/".join(levels))
+    is_sorted = "class" in levels if classes else bool(names)
+    try:
+        rows = rows_in(tree, None, reading if is_sorted else own)
+    except UnreadLabelsError as error:
+        warn(f"{error}\nFor now, the images of {data} count as unlabelled.")
+        rows, is_sorted, names = rows_in(tree, False, own), False, []
+    known = {entry.identity: entry.table.file for entry in rows.labels if entry.label}
+    tables = [known.get(os.path.normpath(file)) for file in top.all_files()]
+    is_whole = bool(known) and (all(tables) or not any(tables))
+    if is_sorted and top.files and not known:
+        loose = Tree(top.path / UNLABELLED, top.files)
+        for _ in range(levels.index("class") if "class" in levels else 0):
+            loose = Tree(top.path, folders=[loose])
+        top.files, top.folders = [], [*top.folders, loose]
+    if names and not (is_sorted or known):
+        warn(
+            f"{data}: none of {a_few(names)} is a class of the model, so its images count as "
+            "unlabelled."
+        )
+    labelled = is_whole or (is_sorted and not known)
+    parts = _tree_parts(data, tree, labelled, own, rows if is_whole else rows._replace(labels=()))
+    source = Source(with_given_units(_measured(parts)(), reading))
+    if len(source) < (count := len(tree.all_files())):
         warn(
             f"{data}: the field is {len(source):,} of its {count:,} images, such as "
             f"{source.names[0]!r}. Data with splits stands for its test split. To use other "
             "images, give their own path."
         )
-    return source, []
+    return source, [] if labelled else list(dict.fromkeys(filter(None, tables)))
 
 
 def open_tuning_set(data: Data, *, reading: Reading = AS_FOUND) -> Source:
@@ -197,7 +205,7 @@ def listed_files(path: Path, reading: Reading) -> list[tuple[str, Path]]:
     if isinstance(place, Tree):
         if files := place.all_files() + place.all_unsupported():
             return [(str(path / file.relative_to(place.path)), file) for file in files]
-        if not labelled_entries(place, False, reading):
+        if not rows_in(place, False, reading).labels:
             raise InputError(f"{path}: holds no images. Check the path.")
     start = path if isinstance(place, Tree) else path.parent
     sources = (Source(part()) for part in _parts(path, reading, False).values())
@@ -210,7 +218,7 @@ def listed_files(path: Path, reading: Reading) -> list[tuple[str, Path]]:
 
 def check_present(data: Data, reading: Reading, *, labelled: bool = True) -> None:
     """Refuse data that is not there and cannot be downloaded."""
-    _parts(data, reading, labelled)["train"]()
+    _parts(in_memory(data), reading, labelled)["train"]()
 
 
 def _parts(data: Data, reading: Reading, labelled: bool | None) -> Parts:
@@ -222,29 +230,41 @@ def _parts(data: Data, reading: Reading, labelled: bool | None) -> Parts:
 
 def _own_parts(data: Data, reading: Reading, labelled: bool | None) -> Parts:
     is_labelled, bgr = labelled is not False, bool(reading.bgr)
-    if isinstance(data := in_memory(data), InMemory):
-        return table_parts(label_table(data.sheet(bgr), reading, labelled), labelled, reading)
     if isinstance(data, Dataset):
         return {"train": partial(list_dataset, data, is_labelled, bgr)}
-    place = _on_disk(data, reading)
+    place = data if isinstance(data, InMemory) else _on_disk(data, reading)
     if isinstance(place, str):
         return named_parts(place, optional_path(reading.data_root), is_labelled)
     if isinstance(place, Tree):
-        parts = layout_parts(place, labelled, reading)
-        if place.has_images():
-            warn_of_unsupported(place, data)
-        if not is_archive(Path(str(data))):
-            return parts
-        return {
-            split: partial(_in_archive, part, place.path, data) for split, part in parts.items()
-        }
-    if format_of(place):
-        return table_parts(
-            label_table(read_sheet(place, reading), reading, labelled), labelled, reading
-        )
+        return _tree_parts(data, place, labelled, reading, rows_in(place, labelled, reading))
+    if isinstance(place, InMemory) or format_of(place):
+        return table_parts(_table(place, reading, labelled), labelled, reading)
     if place.suffix.lower() == ".npz":
         return {"train": partial(list_npz, place, is_labelled, bgr)}
     raise InputError(f"{data}: this kind of file is not read. {_KINDS}")
+
+
+def _table(place: Path | InMemory, reading: Reading, labelled: bool | None) -> LabelTable:
+    sheet = (
+        read_sheet(place, reading) if isinstance(place, Path) else place.sheet(bool(reading.bgr))
+    )
+    check_units(table := label_table(sheet, reading, labelled), reading)
+    return table
+
+
+def _tree_parts(
+    data: Data, tree: Tree, labelled: bool | None, reading: Reading, rows: Rows
+) -> Parts:
+    parts = layout_parts(tree, labelled, reading, rows)
+    if tree.has_images():
+        warn_of_unsupported(tree, data)
+    if not is_archive(Path(str(data))):
+        return parts
+    return {split: partial(_in_archive, part, tree.path, data) for split, part in parts.items()}
+
+
+def _measured(splits: Mapping[str, Part]) -> Part:
+    return splits.get("test") or splits.get("validation") or splits["train"]
 
 
 def _on_disk(data: object, reading: Reading) -> Tree | Path | str:
@@ -288,6 +308,19 @@ def _if_labelled(part: Callable[[], Listing], train: Listing | None = None) -> L
         is_known = match_key(names[0]) in map(match_key, train.labels.names)
         return listing if is_known or not is_no_class(names[0]) else None
     return listing
+
+
+def _labelled_only(listing: Listing) -> Listing:
+    """Tools put what nobody has labelled into a class such as Unlabeled."""
+    labels = listing.labels
+    none = [at for at, x in enumerate(labels.names if labels else ()) if match_key(x) in NO_CLASS]
+    if labels is None or (is_labelled := ~np.isin(labels.codes, none)).all():
+        return listing
+    if not is_labelled.any():
+        return replace(listing, labels=None)
+    warn(f"{listing.origin}: left out {counted(int((~is_labelled).sum()), 'image')} with no label.")
+    kept = listing.cached_subset(np.flatnonzero(is_labelled), "labelled")
+    return replace(kept, labels=kept.labels and kept.labels.without_unused())
 
 
 def _check_training_classes(listing: Listing) -> None:

@@ -139,7 +139,7 @@ def test_a_file_of_no_use_is_said(out, tmp_path):
         read(out, "other.png,cat")
     with pytest.warns(InputWarning, match="has no labels"):
         read(out, "b.png,")
-    with pytest.raises(InputError, match="is a workbook"):
+    with pytest.raises(InputError, match="cannot be read as a workbook"):
         run(out, tmp_path / "ann.xlsx")
     with pytest.raises(InputError, match=r"gone\.csv: cannot be read"):
         run(out, tmp_path / "gone.csv")

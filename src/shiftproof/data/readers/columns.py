@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shiftproof.core.errors import InputError, did_you_mean, warn
-from shiftproof.data.class_names import in_order, match_key, plainest, require_distinct, tidy
+from shiftproof.core.errors import InputError, did_you_mean
+from shiftproof.data.class_names import match_key, require_distinct
 from shiftproof.data.readers.listing import Column
 
 
@@ -23,22 +23,14 @@ def column(values: NDArray[Any], count: int, subject: str) -> Column:
     distinct, codes = np.unique(
         _whole_numbers(values, subject) if unnamed else _texts(values, subject), return_inverse=True
     )
-    found = [str(value) for value in distinct.tolist()]
-    found = list(map(plainest(found).__getitem__, found))
-    names = in_order(set(found))
-    position = {name: index for index, name in enumerate(names)}
-    return Column(np.array([position[name] for name in found], np.int64)[codes], names, unnamed)
-
-
-def text_column(texts: Sequence[str]) -> Column:
-    """None of the `texts` is blank."""
-    return column(np.array([tidy(text) for text in texts]), len(texts), "")
+    named = Column.of([str(value) for value in distinct.tolist()])
+    return Column(named.codes[codes], named.names, unnamed)
 
 
 def label_column(
-    values: NDArray[Any], classes: NDArray[Any] | None, count: int, origin: str
+    values: NDArray[Any], classes: NDArray[Any] | None, count: int, origin: str, *, from_zero: bool
 ) -> Column:
-    """Labels as numbers, texts or one-hot rows, named by `classes` if there are any."""
+    """Numbers, texts or one-hot rows. `from_zero`: by custom, the numbers count from 0."""
     labels = column(without_one_hot(values), count, f"{origin}: the array of labels")
     if classes is None:
         return labels
@@ -46,29 +38,42 @@ def label_column(
         raise InputError(f"{origin}: `classes` has shape {classes.shape}. Give a list of names.")
     names = tuple(_texts(classes, f"{origin}: `classes`").tolist())
     require_distinct(names, origin)
-    place = _place_numbers if labels.unnamed else _place_texts
-    return Column(np.array(place(labels.names, names, origin), np.int64)[labels.codes], names)
+    if labels.unnamed:
+        places = _place_numbers(labels.names, names, origin, from_zero or values.size > count)
+    else:
+        places = _place_texts(labels.names, names, origin)
+    return Column(np.array(places, np.int64)[labels.codes], names)
 
 
-def _place_numbers(found: tuple[str, ...], classes: tuple[str, ...], origin: str) -> list[int]:
-    numbers = [int(number) for number in found]
-    low, high = numbers[0], numbers[-1]
-    # Labels that cannot be positions may be the classes themselves, such as 10, 20 and 30.
-    if set(found) <= set(classes) and (low < 0 or high >= len(classes)):
-        return [classes.index(number) for number in found]
-    if low >= 1 and high == len(classes):
-        return [number - 1 for number in numbers]
-    if low < 0 or high >= len(classes):
+def first_number(numbers: Sequence[int], count: int, origin: str, remedy: str) -> int | None:
+    """Whether labels count `count` classes from 0 or from 1. None if they do neither."""
+    low, high = min(numbers), max(numbers)
+    if low > 0 and high < count:
         raise InputError(
-            f"{origin}: the labels run from {low} to {high}, but `classes` has {len(classes)} "
-            f"names. Number the labels from 0 to {len(classes) - 1}, in the order of `classes`."
+            f"{origin}: no label is 0 or {count}, so they could count its {count} classes from 0 "
+            f"or from 1. {remedy}"
         )
-    if low > 0:
-        warn(
-            f"{origin}: no label is 0 or {len(classes)}, so they could count from 0 or from 1. "
-            f"They are read from 0: label {low} is {classes[low]!r}. If that is wrong, subtract 1."
+    return 0 if low == 0 and high < count else 1 if low >= 1 and high == count else None
+
+
+def _place_numbers(
+    found: Sequence[str], classes: Sequence[str], origin: str, from_zero: bool
+) -> list[int]:
+    numbers = [int(number) for number in found]
+    are_positions = min(numbers) >= 0 and max(numbers) < len(classes)
+    # Labels that cannot be positions may be the classes themselves, such as 10, 20 and 30.
+    if set(found) <= set(classes) and not are_positions:
+        return [classes.index(number) for number in found]
+    remedy = "Save the names themselves as `y`."
+    first = (
+        0 if from_zero and are_positions else first_number(numbers, len(classes), origin, remedy)
+    )
+    if first is None:
+        raise InputError(
+            f"{origin}: the labels run from {numbers[0]} to {numbers[-1]}, but `classes` has "
+            f"{len(classes)} names. Number the labels from 0, in the order of `classes`."
         )
-    return numbers
+    return [number - first for number in numbers]
 
 
 def _place_texts(found: tuple[str, ...], classes: tuple[str, ...], origin: str) -> list[int]:

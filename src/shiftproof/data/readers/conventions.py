@@ -1,6 +1,8 @@
 """What people and their tools call files, folders and columns. The readers hold no such names."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from shiftproof.data.class_names import match_key
@@ -32,14 +34,10 @@ SPLIT_CELLS = {**SPLITS, "unassigned": "train", "dev": "validation", "eval": "te
 
 # Each column's headings as `plain` spells them, in ranks. The first rank that a table has wins.
 HEADINGS = {
-    "path": ("path", "filepath imagepath file filename image"),
-    "label": ("label", "class category"),
-    "split": ("split", "mluse"),
-    "group": ("group",),
-    "unit": ("unit",),
-}
-OTHER_HEADINGS = {
     "path": (
+        "path",
+        "filepath imagepath",
+        "file filename image",
         "imagename imagefile imagefilename imgpath imgname filepaths imageurl imagegcsuri "
         "gcsfilepath sourceref externalid fname",
         "imageid imgid img photo picture url",
@@ -47,13 +45,30 @@ OTHER_HEADINGS = {
         "name",
     ),
     "label": (
+        "label",
+        "class category",
         "labels choice classname labelname categoryname displayname",
         "target classes classid labelid categoryid finelabel groundtruth diagnosis species breed",
     ),
+    "split": ("split", "mluse"),
+    "group": ("group",),
+    "unit": ("unit",),
 }
+PATH_HEADINGS = set(" ".join(HEADINGS["path"][:3]).split())
+PLAIN = {*PATH_HEADINGS, "label", "class", "category"}
+OWN_HEADINGS = {*PLAIN, *HEADINGS, "purpose", "fingerprint"}
+FOLDER_HEADINGS = {"relativepath", "folder", "subfolder", "folderpath", "directory", "dir", "path"}
+BOX_HEADINGS = {
+    *("bbox", "bboxes", "boxes", "boundingbox", "boundingpoly", "segmentation", "polygon"),
+    *("xmin", "x1", "topx", "xcenter", "coordinates", "shapeattributes", "regionshapeattributes"),
+    *("rectanglelabels", "polygonlabels"),
+}
+ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NV", "#N/D"}  # A spreadsheet's
+NO_CLASS = {"unlabeled", "unlabelled", "__ignore__"}  # Roboflow's, ours and Labelme's
 # The widest kind of unit comes first. Each may be followed by one of the `ID_WORDS`.
 UNIT_WORDS = (
-    "patient participant person individual case video clip sequence seq lesion specimen slide study"
+    *("patient", "participant", "person", "individual", "case", "video", "clip", "sequence"),
+    *("seq", "lesion", "specimen", "slide", "study"),
 )
 ID_WORDS = {"id", "ids", "uid", "uuid", "no", "nr", "num", "number", "serial"}
 # What tools write beside the labels. None is chosen unless an option names it.
@@ -66,7 +81,6 @@ BOOKKEEPING = {
 EXPORT_HEADINGS = {"annotationid", "regioncount", "labeleddata"}  # Label Studio, VIA, Labelbox
 PREDICTION_HEADINGS = {"confidence", "abstain"}
 SCORE_HEADINGS = {"confidence", "probability", "prob", "prediction", "predicted"}  # Other tools'
-IMAGE_FOLDERS = {"images", "imgs", "jpegimages"}
 
 # Names of files, without their suffixes.
 NO_LABELS = re.compile(r"to-label.*|.*submission.*|readme.*|licen[cs]e.*|~\$.*", re.IGNORECASE)
@@ -77,6 +91,7 @@ _STORAGE_WORDS = {
     *("image", "images", "img", "imgs", "photos", "pictures", "jpeg", "jpg", "png", "data"),
     *("dataset", "set", "input", "files", "upload", "part", "batch", "day", "session"),
 }
+IMAGE_FOLDERS = {"images", "imgs", "jpegimages"}
 TABLE_FOLDERS = {"annotations", "labels", "meta", "metadata", "splits", "lists", "csv", "tables"}
 
 _IMAGE_NAME = re.compile(
@@ -100,7 +115,8 @@ def is_image_name(cell: str) -> bool:
 
 
 def format_of(file: Path) -> str | None:
-    return TABLE_FORMATS.get(file.suffix.lower())
+    """Label Studio calls the file of each task by its number alone."""
+    return "json" if file.name.isdecimal() else TABLE_FORMATS.get(file.suffix.lower())
 
 
 def is_in_memory(table: Path) -> bool:
@@ -135,6 +151,17 @@ def split_in(name: str) -> str | None:
 def own_words(name: str) -> list[str]:
     """What a folder's name says, apart from its split and that it stores images."""
     return [word for word in words(name) if word not in SPLITS and word not in _STORAGE_WORDS]
+
+
+def only_store(names: Sequence[str]) -> bool:
+    """Whether folders such as images and masks, or part_1 and part_2, are no classes."""
+    owns = [tuple(own_words(name)) for name in names]
+    counts = Counter(owns)
+    storage = [
+        len(own) < len(words(name)) and (not own or counts[own] > 1)
+        for name, own in zip(names, owns, strict=True)
+    ]
+    return 2 * sum(storage) > len(names) or not IMAGE_FOLDERS.isdisjoint(map(match_key, names))
 
 
 def is_no_class(name: str) -> bool:

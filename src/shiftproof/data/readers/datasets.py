@@ -78,7 +78,7 @@ def list_dataset(dataset: Dataset[Any], labelled: bool, bgr: bool) -> Listing:
             raise InputError(f"{origin}: its labels are of several kinds. Use numbers or text.")
         classes = classes_of(dataset)
         names_array = None if classes is None else np.array(classes)
-        labels = label_column(np.stack(values), names_array, len(names), origin)
+        labels = label_column(np.stack(values), names_array, len(names), origin, from_zero=True)
     found = groups_of(dataset)
     groups = None if found is None else column(found, len(names), f"{origin}: `.groups`")
     # The user's code, which only a map-style Dataset runs again, may share a file between items.

@@ -11,18 +11,14 @@ from shiftproof.core.errors import InputError
 from shiftproof.data.class_names import match_key, tidy
 from shiftproof.data.limits import MOST_TABLE_BYTES, check_images
 from shiftproof.data.readers import conventions
-from shiftproof.data.readers.conventions import is_image_name, plain
+from shiftproof.data.readers.conventions import PATH_HEADINGS, is_image_name, plain
 from shiftproof.data.readers.sheet import Row, Sheet, as_cell
 
 _DELIMITERS = ",;\t"
 _FENCE = re.compile(r"\s*(```|~~~)")
 _MOST_TITLE_LINES = 50
-_PATHS = set(" ".join(conventions.HEADINGS["path"]).split())
-_KNOWN = {
-    heading
-    for ranks in (*conventions.HEADINGS.values(), *conventions.OTHER_HEADINGS.values())
-    for heading in " ".join(ranks).split()
-}
+_KNOWN = set(" ".join(" ".join(ranks) for ranks in conventions.HEADINGS.values()).split())
+_BARE_NA = re.compile(r'("[^"]*")|(?<![^,;\t])NA(?![^,;\t\r\n])')
 
 
 def read_text(file: Path, encoding: str | None = None) -> str:
@@ -76,7 +72,9 @@ def sheet_of_lines(table: Path, lines: Sequence[str], wanted: Sequence[str]) -> 
         while heading in headings:
             heading += " "
         headings.append(heading)
-    rows = []
+    rows, typed = [], lines
+    if lines[start].count('"') == 2 * len(header):  # R quotes every text, and no missing value.
+        lines = [_BARE_NA.sub(r"\1", line) if '"' in line else line for line in lines]
     for line, cells in _records(table, lines, start + 1, delimiter):
         if any(cells[len(header) :]):
             raise InputError(
@@ -86,7 +84,7 @@ def sheet_of_lines(table: Path, lines: Sequence[str], wanted: Sequence[str]) -> 
         is_rule = delimiter == "|" and not "".join(cells).strip("-:")  # Markdown's
         if cells != header and not is_rule:  # A header stands again where two files were joined.
             rows.append(Row(line, dict(zip(headings, cells, strict=False))))
-    return Sheet(table, headings, rows)
+    return Sheet(table, headings, rows, is_export=list(typed) != list(lines))
 
 
 def one_line(table: Path, line: int, cell: str) -> str:
@@ -146,8 +144,10 @@ def _find_header(lines: Sequence[str], wanted: set[str]) -> tuple[int, str, list
             cells = _cells([line], delimiter)
             known = (_KNOWN | wanted) & set(map(plain, cells))
             # A title may hold one such word too, so the line that has the most wins.
-            if (len(known) > 1 or known & (_PATHS | wanted)) and not any(map(is_image_name, cells)):
-                rank = (len(known), len(cells) > 1, bool(known & _PATHS), -index, len(cells))
+            if (len(known) > 1 or known & (PATH_HEADINGS | wanted)) and not any(
+                map(is_image_name, cells)
+            ):
+                rank = (len(known), len(cells) > 1, bool(known & PATH_HEADINGS), -index, len(cells))
                 found.append((rank, index, delimiter, cells))
     if found:
         return max(found)[1:]

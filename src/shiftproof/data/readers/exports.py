@@ -28,7 +28,7 @@ def read_json(file: Path, encoding: str | None) -> Sheet:
     """One document, or one record on each line."""
     try:
         values = list(_values("".join(unfenced(read_text(file, encoding)))))
-        is_document = len(values) == 1 and file.suffix.lower() == ".json"
+        is_document = len(values) == 1 and file.suffix.lower() in (".json", "")
         if is_document or (len(values) == 1 and isinstance(values[0][1], list)):
             values = list(enumerate(_records(values[0][1]), 1))
         return sheet_of(file, values)
@@ -52,10 +52,11 @@ def read_xml(file: Path, encoding: str | None) -> Sheet:
         raise InputError(f"{file}: is not valid XML ({error}). Export it anew.") from error
     records = [
         {"path": image.get("name"), "label": [tag.get("label") for tag in image.iter("tag")]}
+        | {"bbox": [] if image.findall("tag") else [shape.tag for shape in image]}
         | {"split": SPLIT_CELLS.get(plain(image.get("subset", "")))}
         for image in root.iter("image")
     ]
-    if not any(record["label"] for record in records):
+    if not any(record["label"] or record["bbox"] for record in records):
         raise InputError(f"{file}: has no <image> with a <tag>, as CVAT writes them. {_REMEDY}")
     return sheet_of(file, enumerate(records, 1))
 
@@ -108,15 +109,21 @@ def _records(top: Any) -> list[Record]:
         case list():
             return [_record(each) for each in top]
         case {"images": images, "annotations": boxes, "categories": classes}:  # COCO
-            names, labels = {each["id"]: each["name"] for each in classes}, defaultdict(list)
+            names, own = {each["id"]: each["name"] for each in classes}, defaultdict(list)
             for box in boxes:
-                labels[box["image_id"]].append(names[box["category_id"]])
-            return [{"path": each["file_name"], "label": labels[each["id"]]} for each in images]
+                own[box["image_id"]].append(box)
+            return [
+                {"path": each["file_name"], "label": [names[x["category_id"]] for x in notes]}
+                | {"bbox": [x.get("bbox") or x.get("segmentation") for x in notes][:1]}
+                for each in images
+                for notes in [own[each["id"]]]
+            ]
         case {"items": items, "categories": {"label": {"labels": classes}}}:  # Datumaro
             return [
                 {
                     "path": item.get("image", {}).get("path") or item["id"],
                     "label": [classes[int(x["label_id"])]["name"] for x in item["annotations"]],
+                    "bbox": [x.get("bbox") or x.get("points") for x in item["annotations"]][:1],
                 }
                 for item in items
             ]
@@ -130,10 +137,18 @@ def _records(top: Any) -> list[Record]:
             return _via_3(top)
         case {"_via_img_metadata": inner} | {"labels": dict(inner)} if not _is_by_column(top):
             return _records(inner)
-        case {"data": dict(), "annotations": list()}:  # One of Label Studio's tasks
+        case {"data": dict(), "annotations": list()} | {
+            "task": dict(),
+            "result": list(),
+        }:  # One of Label Studio's tasks
             return [top]
         case {"imagePath": path, "flags": dict(flags)}:  # Labelme
-            return [{"path": path, "label": [name for name in flags if flags[name]]}]
+            return [
+                {
+                    "path": path,
+                    "label": [x for x in flags if flags[x] and not flags.get("__ignore__")],
+                }
+            ]
     return _records_by_key(top)
 
 
@@ -189,6 +204,8 @@ def _own_labels(record: Record) -> Record:
     """A tool that names each question gets a column for each, and `label` for all the answers."""
     answers: dict[str, list[str]] = defaultdict(list)
     match record:
+        case {"task": {"data": dict(data)}, "result": list()}:  # Label Studio's target storage
+            return _own_labels({"data": data, "annotations": [record]})
         case {"data": dict(data), "annotations": list(annotations)}:  # Label Studio
             record = {"data": {key: data[key] for key in data if plain(key) != "label"}}
             for annotation in annotations:
@@ -196,6 +213,10 @@ def _own_labels(record: Record) -> Record:
                     value = result.get("value", {})
                     chosen = value.get("choices") or [x[-1] for x in value.get("taxonomy", ())]
                     answers[result.get("from_name", "label")] += chosen
+                    if not chosen and value.keys() & {"x", "points", "rle"}:
+                        record = {**record, "bbox": result.get("type", "box")}
+            if any(answers.values()):
+                record = {"data": record["data"]}
         case {"data_row": dict(row), "projects": dict(projects)}:  # Labelbox
             record = {"path": row.get("external_id") or row.get("global_key") or row["row_data"]}
             for label in (x for project in projects.values() for x in project["labels"]):

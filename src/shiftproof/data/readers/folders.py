@@ -1,7 +1,7 @@
 """A folder of class folders, or of train, validation and test folders that hold them."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,13 +10,12 @@ import numpy as np
 
 from shiftproof.core.errors import InputError, warn
 from shiftproof.core.text import a_few, counted, in_unicode
-from shiftproof.data.class_names import in_order, match_key, plainest
+from shiftproof.data.class_names import match_key
 from shiftproof.data.decoding import decode, header_shape
 from shiftproof.data.formats.stored import FORMATS
 from shiftproof.data.rasters import Picture
-from shiftproof.data.readers.columns import text_column
-from shiftproof.data.readers.conventions import IMAGE_FOLDERS, SPLITS, own_words, split_in, words
-from shiftproof.data.readers.levels import Folders, Levels, class_levels, name_at
+from shiftproof.data.readers.conventions import SPLITS, own_words, split_in, words
+from shiftproof.data.readers.levels import Levels, class_levels, folders_to, with_levels
 from shiftproof.data.readers.listing import Column, Home, Listing, NoLabelsError, Parts, Shape
 from shiftproof.data.readers.walking import Tree, walk
 
@@ -47,11 +46,10 @@ def tree_parts(tree: Tree, labelled: bool, levels: Levels) -> Parts:
     ]
     if splits and (left_out := [path.name for path in others + tree.files]):
         warn(f"{tree.path}: left out {a_few(left_out)}, being in no train, val or test folder.")
-    return split_parts(splits or {"train": tree}, tree.path, labelled, levels)
-
-
-def split_parts(splits: Mapping[str, Tree], top: Path, labelled: bool, levels: Levels) -> Parts:
-    return {name: partial(_list, part, top, labelled, levels) for name, part in splits.items()}
+    parts = splits or {"train": tree}
+    return {
+        name: partial(listed, part, tree.path, labelled, levels) for name, part in parts.items()
+    }
 
 
 def find_splits(tree: Tree, labelled: bool) -> dict[str, Tree]:
@@ -111,70 +109,33 @@ def _holds_classes(tree: Tree) -> bool:
     return len(tree.all_files()) > 2 * len(tree.files)
 
 
-def _list(tree: Tree, top: Path, labelled: bool, levels: Levels) -> Listing:
-    origin = in_unicode(str(tree.path))
-    unsupported = [file.relative_to(top).as_posix() for file in tree.all_unsupported()]
+def listed(tree: Tree, top: Path, labelled: bool, levels: Levels) -> Listing:
+    """One split. Its images are named by their paths from `top`."""
+    origin, inner = in_unicode(str(tree.path)), class_folders(tree)
     if not tree.has_images():
-        others = unsupported + [file.name for file in tree.archives + tree.tables]
-        found = f" (it has {a_few(others)})" if others else ""
+        others = [x.relative_to(top).as_posix() for x in tree.all_unsupported()]
+        others += [file.name for file in tree.archives + tree.tables]
         raise InputError(
-            f"{origin}: has no {FORMATS} images{found}. Check the path, "
-            "or convert the images. An archive or a table is read by its own path."
+            f"{origin}: has no {FORMATS} images{f' (it has {a_few(others)})' * bool(others)}. "
+            "Check the path, or convert the images. An archive or a table is read by its own path."
         )
-    inner = class_folders(tree)
     files, labels = inner.all_files(), None
-    folders = folders_of(inner)
     if labelled:
-        levels = class_levels(folders, levels, origin) if any(folders) else ("class",)
-        rows, labels = _by_class(inner, folders, levels.index("class"), origin)
-        files, folders = [files[row] for row in rows], [folders[row] for row in rows]
-    elif "class" in levels and max(map(len, folders)) < len(levels):
-        levels = ()
+        levels = class_levels(folders_to(files, inner), levels, origin)
+        files, labels = _by_class(inner, levels.index("class"), origin)
     names = tuple(in_unicode(file.relative_to(top).as_posix()) for file in files)
-    groups = _named_by(folders, levels, "group", ["other"] * len(names))
-    units = _named_by(folders, levels, "unit", names)
     home = Home(tree.path, "by class" if labelled else "all", files)
-    return Listing(origin, FilePictures(files), names, labels, groups, units, home=home)
+    return with_levels(
+        Listing(origin, FilePictures(files), names, labels, home=home), inner, levels
+    )
 
 
-def folders_of(tree: Tree) -> list[tuple[str, ...]]:
-    """Those on the way to each of `all_files`."""
-    inner = [
-        (name, *own)
-        for folder in tree.folders
-        for name in [in_unicode(folder.path.name)]
-        for own in folders_of(folder)
-    ]
-    return [()] * len(tree.files) + inner
-
-
-def _named_by(folders: Folders, levels: Levels, role: str, others: Sequence[str]) -> Column | None:
-    """`others` name the images that do not lie so deep."""
-    names = [name_at(own, levels.index(role)).strip() for own in folders] if role in levels else []
-    if not any(names):
-        return None
-    return text_column([name or other for name, other in zip(names, others, strict=True)])
-
-
-def _by_class(tree: Tree, folders: Folders, level: int, origin: str) -> tuple[list[int], Column]:
-    """The positions of the images that lie in a class, class by class, and their labels."""
-    found = [tree]
+def _by_class(tree: Tree, level: int, origin: str) -> tuple[list[Path], Column]:
+    folders, loose = [tree], []
     for _ in range(level + 1):
-        found = [inner for folder in found for inner in folder.folders]
-    spelt = plainest(in_unicode(folder.path.name) for folder in found)
-    by_name: dict[str, list[int]] = {name: [] for name in spelt.values()}
-    loose = []
-    for row, (own, file) in enumerate(zip(folders, tree.all_files(), strict=True)):
-        if len(own) > level:
-            by_name[spelt[own[level]]].append(row)
-        else:
-            loose.append(file.name)
-    if twins := [name for name, plain in spelt.items() if name != plain]:
-        warn(
-            f"{origin}: the folders {twins[0]!a} and {spelt[twins[0]]!a} look alike, and are one "
-            "class."
-        )
-    if not any(by_name.values()):
+        loose += [file.name for folder in folders for file in folder.files]
+        folders = [inner for folder in folders for inner in folder.folders]
+    if not any(folder.has_images() for folder in folders):
         raise NoLabelsError(
             f"{origin}: has images but no class folders, so they have no labels. Put each image "
             "in a folder named after its class, or give a table of their labels. Only --field, "
@@ -184,13 +145,8 @@ def _by_class(tree: Tree, folders: Folders, level: int, origin: str) -> tuple[li
         warn(
             f"{origin}: left out {counted(len(loose), 'image')} in no class folder: {a_few(loose)}."
         )
-    names = [name for name in by_name if by_name[name]]
-    if len(names) > 1 and not IMAGE_FOLDERS.isdisjoint(map(match_key, names)):
-        warn(
-            f"{origin}: its classes are {a_few(names)}. If those folders only store files, put "
-            "each image in a folder named after its class, or give a table of their labels."
-        )
-    classes = in_order(by_name)
-    counts = [len(by_name[name]) for name in classes]
-    codes = np.repeat(np.arange(len(classes), dtype=np.int64), counts)
-    return [row for name in classes for row in by_name[name]], Column(codes, classes)
+    classes = Column.of([in_unicode(folder.path.name) for folder in folders])
+    order = np.argsort(classes.codes, kind="stable")
+    files = [folders[at].all_files() for at in order]
+    codes = np.repeat(classes.codes[order], list(map(len, files)))
+    return [file for own in files for file in own], Column(codes, classes.names)

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from shiftproof.core.errors import InputError, warn
-from shiftproof.core.text import a_few
+from shiftproof.core.errors import InputError
 from shiftproof.data.class_names import is_number
+from shiftproof.data.readers.columns import first_number
 from shiftproof.data.readers.conventions import LABEL_MAP, end_of_image_name
 from shiftproof.data.readers.delimited import read_text
 from shiftproof.data.readers.exports import JSON
@@ -17,27 +17,22 @@ _MOST_BYTES = 2 * 10**6
 
 
 def names_of(labels: Collection[str], table: Path, encoding: str | None) -> dict[str, str]:
-    """Nothing unless all `labels` are numbers, and the maps that name them all agree."""
-    if not labels or not all(map(is_number, labels)):
-        return {}
-    found = {}
-    for file in sorted(table.parent.iterdir()):
-        if file != table and (names := label_map(file, encoding)):
-            # A bare list counts from 0, unless the labels reach its length.
-            if isinstance(names, list):
-                is_from_one = max(map(int, labels)) == len(names)
-                names = {str(number): name for number, name in enumerate(names, is_from_one)}
-            if all(label in names for label in labels):
-                found[file.name] = {label: names[label] for label in sorted(labels, key=int)}
-    if not found:
-        return {}
-    source, names = next(iter(found.items()))
-    if any(other != names for other in found.values()):
-        warn(f"{table}: {a_few(list(found))} disagree on its classes' names, so numbers are used.")
-        return {}
-    number, name = next(iter(names.items()))
-    warn(f"{table}: its classes are named by {source}, where {number} is {name!r}.")
-    return names
+    """Nothing unless all `labels` are numbers, and a map names them all."""
+    found: dict[str, str] = {}
+    are_numbers = labels and all(map(is_number, labels))
+    for file in sorted(set(table.parent.iterdir()) - {table}) if are_numbers else ():
+        names = label_map(file, encoding)
+        if isinstance(names, list):
+            remedy = "Put its number before each name, as in: 0 cat"
+            first = first_number(list(map(int, labels)), len(names), str(file), remedy)
+            names = {} if first is None else {str(n): x for n, x in enumerate(names, first)}
+        if all(label in names for label in labels):
+            own = {label: names[label] for label in labels}
+            if own != (found := found or own):
+                raise InputError(
+                    f"{file}: another file beside it names the classes otherwise. Keep one."
+                )
+    return found
 
 
 def label_map(file: Path, encoding: str | None) -> dict[str, str] | list[str]:
@@ -53,22 +48,18 @@ def label_map(file: Path, encoding: str | None) -> dict[str, str] | list[str]:
 def _parse(text: str, suffix: str) -> dict[str, str] | list[str]:
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     if suffix == ".json":
-        top = JSON.decode(text)
-        if isinstance(top, list):
+        if isinstance(top := JSON.decode(text), list):
             return top if all(isinstance(name, str) for name in top) else []
         pairs = [list(pair) for pair in top.items()] if isinstance(top, dict) else []
-    elif suffix in (".csv", ".tsv") or all(re.match(r"\d+[\s,;:]", line) for line in lines):
-        mark = r"\s*[,;\t]\s*" if suffix in (".csv", ".tsv") else r"[\s,;:]+"
-        if suffix in (".csv", ".tsv") and lines and len(re.split(mark, lines[0])) > 2:
-            return []  # Its other columns would make every name differ, as a map's do.
-        pairs = [[cell.strip('"') for cell in re.split(mark, line, maxsplit=1)] for line in lines]
+    elif suffix in (".csv", ".tsv"):
+        pairs = [[cell.strip('" ') for cell in re.split("[,;\t]", line)] for line in lines]
         pairs = pairs[1:] if pairs and not any(map(is_number, pairs[0])) else pairs
+    elif all(re.match(r"\d+[\s,;:]", line) for line in lines):
+        pairs = [re.split(r"[\s,;:]+", line, maxsplit=1) for line in lines]
     else:
         return lines
-    if not all(len(pair) == 2 and isinstance(pair[1], str) for pair in pairs):
-        return []
-    for names in (dict(pairs), {b: a for a, b in pairs}):
-        is_one_to_one = len(names) == len(set(names.values())) == len(pairs)
-        if is_one_to_one and all(map(is_number, names)):
-            return names
+    if all(len(pair) == 2 and isinstance(pair[1], str) for pair in pairs):
+        for names in (dict(pairs), {b: a for a, b in pairs}):
+            if len(names) == len(set(names.values())) == len(pairs) and all(map(is_number, names)):
+                return names
     return []

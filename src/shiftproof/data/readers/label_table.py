@@ -1,23 +1,28 @@
 """A table's rows as a path and a label each, whatever its format and its columns."""
 
 import ast
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from shiftproof.core.errors import warn
 from shiftproof.core.text import a_few
-from shiftproof.data.class_names import visible
+from shiftproof.data.class_names import is_number, match_key, visible
 from shiftproof.data.readers import conventions, headings
-from shiftproof.data.readers.conventions import HEADINGS, OTHER_HEADINGS, place, plain
+from shiftproof.data.readers.conventions import place, plain
 from shiftproof.data.readers.delimited import one_line, read_delimited
 from shiftproof.data.readers.exports import JSON, leaves, read_json, read_xml, sheet_of
 from shiftproof.data.readers.parquet import read_parquet
 from shiftproof.data.readers.sheet import Row, Sheet
 from shiftproof.data.readers.workbooks import read_workbook
 from shiftproof.data.reading import Reading
+
+BOXES = (
+    "holds boxes or outlines, and a classifier gives a whole image one class. Cut each box out as "
+    "an image of its own, in a folder named after its class."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +31,6 @@ class LabelTable:
 
     Attributes:
         columns: The table's own heading for each of those. One-hot labels have none.
-        is_guess: No heading or option says that this is the column of labels.
         candidates: Where there are no labels, the columns that might hold them.
         faults: The rows whose one label cannot be told.
     """
@@ -34,7 +38,6 @@ class LabelTable:
     sheet: Sheet
     rows: Sequence[Row]
     columns: Mapping[str, str]
-    is_guess: bool
     candidates: Sequence[str]
     faults: Sequence[str]
 
@@ -47,30 +50,25 @@ class LabelTable:
         return any(row.cells.get("label") for row in self.rows)
 
     @property
+    def may_have_labels(self) -> bool:
+        return bool(self.candidates) and "label" not in self.columns
+
+    @property
     def is_plain(self) -> bool:
         """Whether it is a CSV file with our own headings."""
-        return not self.sheet.is_export and all(
-            plain(self.columns.get(role, "")) in " ".join(HEADINGS[role]).split()
-            and self.sheet.has_header
-            for role in ("path", "label")
-        )
+        own = {plain(self.columns.get(role, "")) for role in ("path", "label")}
+        return self.sheet.has_header and not self.sheet.is_export and own <= conventions.PLAIN
 
     def lack_of_labels(self) -> str:
         if "label" in self.columns:
             return f"{self.file}: has no labels. Fill in its column `{self.columns['label']}`."
         if conventions.is_in_memory(self.file) and len(self.sheet.headings) == 1:
             return f"{self.file}: has no labels. Give (images, labels), or a dict of path: label."
-        remedy = "Add one, with each image's class."
-        if self.candidates:
-            remedy = f"Give --label-column one of {a_few(self.candidates, 12)}."
+        option = f"--label-column one of {a_few(self.candidates, 12)}."
+        if headings.has_boxes(self.sheet):
+            return f"{self.file}: {BOXES} To classify the whole scenes, give {option}"
+        remedy = f"Give {option}" if self.candidates else "Add one, with each image's class."
         return f"{self.file}: has no column `label`. {remedy}"
-
-    def tell_of_guess(self) -> None:
-        if self.is_guess:
-            warn(
-                f"{self.file}: its column {self.columns['label']!r} is taken for the labels. "
-                "--label-column names another."
-            )
 
 
 def read_sheet(file: Path, reading: Reading) -> Sheet:
@@ -88,79 +86,67 @@ def read_sheet(file: Path, reading: Reading) -> Sheet:
     if conventions.EXPORT_HEADINGS.isdisjoint(map(plain, sheet.headings)):
         return sheet
     # They keep an image's answers in one cell, as JSON.
-    return sheet_of(
-        file, ((x.line, {k: _parsed(v) for k, v in x.cells.items()}) for x in sheet.rows)
-    )
+    records = ((x.line, {key: _parsed(cell) for key, cell in x.cells.items()}) for x in sheet.rows)
+    return sheet_of(file, records)
 
 
 def label_table(sheet: Sheet, reading: Reading, labelled: bool | None = True) -> LabelTable:
-    """With `labelled` None the labels may be absent, so a column of other things is not guessed."""
+    """With `labelled` None the labels may be absent, so a column must be called so to count."""
     if not sheet.rows:
-        return LabelTable(sheet, [], {}, False, [], [])
-    found = {role: headings.named(sheet, role, HEADINGS[role]) for role in ("split", "group")}
-    path = (
-        "path"
-        if sheet.unpacked or sheet.pictures
-        else headings.given(sheet, "path", reading.path_column)
-    )
-    found["path"] = path or headings.path_column(sheet)
-    found["unit"] = headings.unit_column(sheet, reading.unit_column, [], "")
-    spare, marks, is_guess = headings.spare_columns(sheet, list(found.values())), [], False
-    candidates = [each for each in spare if headings.could_be_classes(sheet, each)]
-    if labelled is not False:
-        label = headings.given(sheet, "label", reading.label_column) if spare else None
-        label = label or headings.named(sheet, "label", HEADINGS["label"])
-        label = label or headings.named(sheet, "label", OTHER_HEADINGS["label"])
-        if not label and not (marks := _marks(sheet, spare, labelled)):
-            is_guess = len(candidates) == 1 and bool(labelled or sheet.is_export)
-        found = {"path": found["path"], "label": candidates[0] if is_guess else label} | {
-            role: heading for role, heading in found.items() if heading != label
-        }
-    spare = [each for each in spare if each != found.get("label") and each not in marks]
-    if not found.get("unit"):
-        found["unit"] = headings.unit_column(
-            sheet, reading.unit_column, spare, found.get("label") or ""
-        )
-    columns = {role: heading for role, heading in found.items() if heading is not None}
-    faults: list[str] = []
-    rows = list(_rows(sheet, columns, marks, faults))
-    return LabelTable(sheet, rows, columns, is_guess, candidates, faults)
-
-
-def _marks(sheet: Sheet, spare: Sequence[str], labelled: bool | None) -> list[str]:
-    marks = headings.one_hot_columns(sheet, spare)
-    counts = [len(headings.marked(row, marks)) for row in sheet.rows]
-    return marks if labelled or 2 * counts.count(1) > len(counts) else []
-
-
-def _rows(
-    sheet: Sheet, columns: Mapping[str, str], marks: Sequence[str], faults: list[str]
-) -> Iterator[Row]:
+        return LabelTable(sheet, [], {}, [], [])
+    columns, marks, candidates = headings.roles(sheet, reading, labelled)
+    folder, faults = headings.folder_column(sheet, columns["path"]), list[str]()
+    rows = []
     for row in sheet.rows:
         cells = {role: row.cells.get(heading, "") for role, heading in columns.items()}
         for role in cells.keys() - {"path"}:
             cell = one_line(sheet.file, row.line, cells[role])
-            cells[role] = cell if visible(cell) else ""
+            cells[role] = cell if visible(cell) and cell not in conventions.ERRORS else ""
+        if folder and row.cells.get(folder) and re.fullmatch(r"[^/\\]+", cells["path"]):
+            cells["path"] = f"{row.cells[folder]}/{cells['path']}"
         if "split" in cells and (sheet.is_export or not sheet.has_header):
             cells["split"] = cells["split"] or "train"
         if marks or "label" in cells:
-            labels = [heading.strip() for heading in headings.marked(row, marks)]
-            labels = labels if marks else _labels_in(cells["label"])
-            faults += [
-                f"{place(sheet.file, row.line)}: has {row.cells[heading]!r} under {heading!r}. "
-                "In a table with a column for each class, write 1 or 0."
-                for heading in marks
-                if headings.is_odd(row.cells.get(heading, ""))
+            labels = headings.marked(row, marks) if marks else _labels_in(cells["label"])
+            faults += (f"{place(sheet.file, row.line)}: {x}" for x in _faults(row, labels, marks))
+            cells["label"] = labels[0].strip() if labels else ""
+        rows.append(Row(row.line, cells))
+    return LabelTable(sheet, rows, columns, candidates, faults or _lists_of_tags(sheet.file, rows))
+
+
+def _faults(row: Row, labels: Sequence[str], marks: Sequence[str]) -> Iterator[str]:
+    for heading in marks:
+        if headings.is_odd(cell := row.cells.get(heading, "")):
+            yield f"has {cell!r} under {heading!r}. With a column for each class, write 1 or 0."
+    if len(labels) > 1:
+        yield (
+            f"has {len(labels)} labels, {a_few(labels)}. An image has one class. Keep one, or name "
+            "one column with --label-column."
+        )
+
+
+def _lists_of_tags(file: Path, rows: Sequence[Row]) -> list[str]:
+    """Such as "red blue", beside "blue red" or beside both "red" and "blue"."""
+    lines = {row.cells.get("label", ""): row.line for row in reversed(rows)}
+    spelt = {match_key(label): label for label in lines if label}
+    # Among hundreds of classes, a few such as "baseball bat" are made of others by chance.
+    for marks, least in ((r"[,;|/+&]| and ", 0), (r"[\s,;|/+&]", len(spelt) / 50)):
+        tags = {
+            x: [tag for y in re.split(marks, x) if (tag := y.strip(" '\"()[]{}"))] for x in spelt
+        }
+        orders = {frozenset(own): own for own in tags.values()}
+        lists = [x for x, own in tags.items() if len(set(own)) > 1 and not is_number(own[0])]
+        found = [x for x in lists if all(frozenset([tag]) in orders for tag in tags[x])]
+        found = [x for x in lists if orders[frozenset(tags[x])] != tags[x]] or found * (
+            len(found) > least
+        )
+        if found:
+            return [
+                f"{place(file, lines[spelt[found[0]]])}: {spelt[found[0]]!r} is several tags, and "
+                "each image has one label. Keep one. If they make a class of their own, join them "
+                "with _, always in one order."
             ]
-            if labels == ["Unlabeled"] and marks:  # Roboflow's column for no class
-                labels = []
-            if len(labels) > 1:
-                faults.append(
-                    f"{place(sheet.file, row.line)}: has {len(labels)} labels, {a_few(labels)}. "
-                    "An image has one class. Keep one, or name one column with --label-column."
-                )
-            cells["label"] = labels[0] if labels else ""
-        yield replace(row, cells=cells)
+    return []
 
 
 def _labels_in(cell: str) -> list[str]:

@@ -2,11 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
 
 from shiftproof.core.errors import InputError, warn
 from shiftproof.core.settings import choose
-from shiftproof.core.text import a_few
-from shiftproof.data.class_names import match_key
+from shiftproof.core.text import a_few, in_unicode
+from shiftproof.data.class_names import match_key, tidy
+from shiftproof.data.readers.conventions import IMAGE_FOLDERS
+from shiftproof.data.readers.listing import Listing, NoLabelsError
+from shiftproof.data.readers.walking import Tree
 
 Folders = Sequence[tuple[str, ...]]
 """For each image, the folders on the way to it."""
@@ -27,20 +32,46 @@ def parse_levels(text: str | None) -> Levels:
     return levels
 
 
+def folders_to(files: Sequence[Path], top: Tree) -> Folders:
+    start = top.path.parts
+    inside = (x.parts[len(start) : -1] if x.parts[: len(start)] == start else () for x in files)
+    spelt = cache(lambda folders: tuple(map(in_unicode, folders)))
+    return list(map(spelt, inside))
+
+
+def with_levels(listing: Listing, top: Tree, levels: Levels) -> Listing:
+    """With the units and groups that its images' folders name, if they lie so deep."""
+    if listing.home is None or not {"unit", "group"} & set(levels):
+        return listing
+    folders = folders_to(listing.home.files, top)
+    if "class" in levels and not _reaches(folders, levels.index("class")):
+        return listing
+    units, groups = (
+        [tidy(_name_at(own, levels.index(role))) if role in levels else "" for own in folders]
+        for role in ("unit", "group")
+    )
+    return listing.declaring(units, groups)
+
+
 def class_levels(folders: Folders, given: Levels, origin: str) -> Levels:
     """`given` may be meant for another of the command's sets, which is deeper."""
     if "class" in given and _reaches(folders, given.index("class")):
         return given
+    if len(top := _names(folders, 0)) > 1 and not IMAGE_FOLDERS.isdisjoint(map(match_key, top)):
+        raise NoLabelsError(
+            f"{origin}: its folders {a_few(top)} seem only to store files. Put each image in a "
+            "folder named after its class, give a table of their labels, or give --folders class."
+        )
     below = _parting_level(folders, 0)
     if below is None:
         return ("class",)
     homes = defaultdict(set)
     for own in folders:
-        homes[match_key(name_at(own, below))].add(own[:1])
+        homes[match_key(_name_at(own, below))].add(own[:1])
     if _reaches(folders, below) and any(len(x) > 1 for name, x in homes.items() if name):
         skipped = "any/" * (below - 1)
         raise InputError(
-            f"{origin}: the classes could be {a_few(_names(folders, 0), 3)}, or the folders inside "
+            f"{origin}: the classes could be {a_few(top, 3)}, or the folders inside "
             f"those, {a_few(_names(folders, below), 3)}. Say what each level is: --folders "
             f"group/{skipped}class for sites, unit/{skipped}class or class/{skipped}unit for "
             "patients or clips, or class alone to ignore the subfolders."
@@ -68,12 +99,12 @@ def field_levels(folders: Folders, given: Levels, classes: Sequence[str]) -> Lev
     return tuple("class" if at == level else role for at, role in levels.items())
 
 
-def name_at(folders: tuple[str, ...], level: int) -> str:
+def _name_at(folders: tuple[str, ...], level: int) -> str:
     return folders[level] if level < len(folders) else ""
 
 
 def _names(folders: Folders, level: int) -> list[str]:
-    return sorted({name_at(own, level) for own in folders} - {""})
+    return sorted({_name_at(own, level) for own in folders} - {""})
 
 
 def _reaches(folders: Folders, level: int) -> bool:

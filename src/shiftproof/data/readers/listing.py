@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftproof.core.errors import InputError
+from shiftproof.data.class_names import in_order, plainest
 from shiftproof.data.decoding import MOST_THREADS, UnreadableImageError, decoding_threads
 from shiftproof.data.rasters import Picture
 
@@ -48,6 +49,13 @@ class Column:
     codes: NDArray[np.int64]
     names: tuple[str, ...]
     unnamed: bool = False
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "Column":
+        """Texts that look the same are one name."""
+        spelt = plainest(texts)
+        position = {name: index for index, name in enumerate(in_order(set(spelt.values())))}
+        return cls(np.array([position[spelt[text]] for text in texts], np.int64), tuple(position))
 
     def without_unused(self) -> "Column":
         used, codes = np.unique(self.codes, return_inverse=True)
@@ -116,6 +124,15 @@ class Listing:
                 faults |= found
                 advance(len(chunk))
         return faults
+
+    def declaring(self, units: Sequence[str], groups: Sequence[str]) -> "Listing":
+        """With these, where they are not all blank. An image with no unit is one by itself."""
+        own = [unit or name for unit, name in zip(units, self.names, strict=True)]
+        return replace(
+            self,
+            units=Column.of(own) if any(units) else self.units,
+            groups=Column.of([x or "other" for x in groups]) if any(groups) else self.groups,
+        )
 
     def subset(self, rows: NDArray[np.int64]) -> "Listing":
         labels, groups, units = (

@@ -72,11 +72,11 @@ def _list(name: str, split: str, root: Path, labelled: bool) -> Listing:
         classes = range(10)  # torchvision's "0 - zero" would match no other set of digits.
     origin = f"{name}/{split}"
     pictures = array_pictures(pixels, origin, floats_to_255=False)
-    labels = label_column(targets, np.array(classes), len(pixels), origin) if labelled else None
+    labels = label_column(targets, np.array(classes), len(pixels), origin, from_zero=True)
     # Which files torchvision read is its own affair, so the pixels are their own version.
     home = Home(root, origin, version=hashlib.blake2b(pixels.ravel("K").data).digest())
     names = tuple(f"{origin}[{i}]" for i in range(len(pixels)))
-    return Listing(origin, pictures, names, labels, home=home)
+    return Listing(origin, pictures, names, labels if labelled else None, home=home)
 
 
 def _load_or_download(load: Callable[..., Any], name: str, root: Path) -> Any:

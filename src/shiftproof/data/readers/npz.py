@@ -29,7 +29,7 @@ def list_npz(path: Path, labelled: bool, bgr: bool = False) -> Listing:
     )
     labels = None
     if labelled:
-        labels = label_column(arrays["y"], arrays.get("classes"), count, str(path))
+        labels = label_column(arrays["y"], arrays.get("classes"), count, str(path), from_zero=False)
     file = in_unicode(path.name)
     names = tuple(f"{file}[{index}]" for index in range(count))
     return Listing(in_unicode(str(path)), pictures, names, labels, groups, units, home=home)

@@ -9,8 +9,8 @@ from urllib.parse import unquote
 from shiftproof.data.class_names import match_key, tidy
 from shiftproof.data.readers.conventions import is_image_name
 
-# Label Studio puts eight hex digits before an upload's name, and drops its odd characters.
-_UPLOAD = re.compile(r"(?:^|/)[0-9a-f]{8}-([^/]+)$")
+# Label Studio puts eight hex digits before an upload's name, and Roboflow a hash after it.
+_UPLOAD = re.compile(r"(?:^|/)(?:[0-9a-f]{8}-([^/]+)|([^/]+?)\.rf\.\w+\.\w+)$")
 
 
 class Match(NamedTuple):
@@ -30,7 +30,7 @@ class PathIndex:
         """The images that share the longest ending with `path`, which may lack its suffix."""
         best = max(map(self._longest, _spellings(path)), key=lambda match: match.depth)
         if not best.images and (upload := _UPLOAD.search(unquote(path))):
-            return self._uploads.longest(upload[1])
+            return self._uploads.longest(upload[1] or upload[2])
         return best
 
     def _longest(self, path: str) -> Match:
@@ -53,7 +53,8 @@ def _spellings(path: str) -> Iterator[str]:
 
 
 def _as_uploaded(name: str) -> str:
-    return re.sub(r"[^-\w.]", "", match_key(name).replace(" ", "_"))
+    """Both tools drop or replace a name's odd characters."""
+    return re.sub(r"[-_. ]+", "-", re.sub(r"[^-\w. ]", "", match_key(name)))
 
 
 class _Suffixes:

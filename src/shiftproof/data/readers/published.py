@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import timm
 
 from shiftproof.core.errors import InputError
-from shiftproof.data.readers.columns import column
 from shiftproof.data.readers.delimited import read_text
 from shiftproof.data.readers.folders import FilePictures, folder_parts
-from shiftproof.data.readers.listing import Home, Listing, Parts
+from shiftproof.data.readers.listing import Column, Home, Listing, Parts
 from shiftproof.data.readers.npz import list_npz
 
 _BIRDS = {"0": "landbird", "1": "waterbird"}
@@ -109,10 +107,7 @@ def _rows(path: Path, columns: Sequence[str], *, header: bool) -> list[dict[str,
 def _listing(
     folder: Path, names: list[str], labels: list[str] | None, groups: list[str] | None = None
 ) -> Listing:
-    labelled, grouped = (
-        None if values is None else column(np.array(values), len(names), str(folder))
-        for values in (labels, groups)
-    )
+    labelled, grouped = (None if texts is None else Column.of(texts) for texts in (labels, groups))
     pictures = FilePictures([folder / name for name in names])
     home = Home(folder, names[0], pictures.files)
     return Listing(str(folder), pictures, tuple(names), labelled, grouped, home=home)

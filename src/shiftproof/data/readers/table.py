@@ -10,11 +10,9 @@ import numpy as np
 
 from shiftproof.core.errors import InputError, did_you_mean, warn
 from shiftproof.core.text import counted, in_unicode
-from shiftproof.data.class_names import match_key, visible
-from shiftproof.data.readers.columns import text_column
+from shiftproof.data.class_names import match_key, tidy, visible
 from shiftproof.data.readers.conventions import SPLIT_CELLS, SPLITS, is_in_memory, place, position
 from shiftproof.data.readers.folders import FilePictures
-from shiftproof.data.readers.headings import check_units
 from shiftproof.data.readers.label_maps import names_of
 from shiftproof.data.readers.label_table import LabelTable
 from shiftproof.data.readers.listing import Column, Home, Listing, NoLabelsError, Parts, Some
@@ -56,8 +54,9 @@ def table_parts(table: LabelTable, labelled: bool | None, reading: Reading) -> P
     if not table.rows:
         raise InputError(f"{file}: lists no images. Give each a row under the header.")
     if labelled is not False and not table.has_labels:
-        may_have_some = table.candidates and "label" not in table.columns
-        raise (UnreadLabelsError if may_have_some else NoLabelsError)(table.lack_of_labels())
+        raise (UnreadLabelsError if table.may_have_labels else NoLabelsError)(
+            table.lack_of_labels()
+        )
     entries = entries_of(table, Images.near(file), Images.given(reading))
     return parts_of_entries(entries, file, labelled is not False, reading)
 
@@ -76,13 +75,10 @@ def parts_of_entries(
     """`origin` is the one table, or the folder of several."""
     tables = list(dict.fromkeys(entry.table for entry in entries))
     refuse([fault for table in tables for fault in table.faults])
-    # A contest's test split has no labels, and a tool exports what nobody has labelled yet.
-    bare = (
-        {x.split for x in entries} - {"", *(x.split for x in entries if x.label)}
-        if labelled
-        else set()
-    )
+    bare = set()
     if labelled:
+        # A contest's test split has no labels, and a tool exports what nobody has labelled yet.
+        bare = {x.split for x in entries} - {"", *(x.split for x in entries if x.label)}
         entries = [entry for entry in entries if entry.split not in bare]
         kept = [entry for entry in entries if entry.label or not entry.table.sheet.is_export]
         if lacking := len(entries) - len(kept):
@@ -90,12 +86,6 @@ def parts_of_entries(
         entries = kept
     refuse([f"{place(x.table.file, x.line)}: {cause}" for x, cause in _faults(entries)])
     once = list({entry.identity: entry for entry in entries}.values())
-    if len(once) < len(entries):
-        repeats = counted(len(entries) - len(once), "row")
-        warn(f"{origin}: left out {repeats} that only repeat others.")
-    for table in tables:
-        table.tell_of_guess()
-        check_units(table.sheet, table.columns, reading)
     if labelled and not is_in_memory(origin) and not all(table.is_plain for table in tables):
         names = names_of({entry.label for entry in once}, tables[0].file, reading.encoding)
         once = [replace(x, cells={**x.cells, "label": names.get(x.label, x.label)}) for x in once]
@@ -119,7 +109,8 @@ def _faults(entries: Sequence[Entry]) -> Iterator[tuple[Entry, str]]:
         first = by_file.setdefault(entry.identity, entry)
         peer = by_unit.setdefault(visible(cells.get("unit", "")), entry)
         if empty := [key for key, cell in cells.items() if not cell]:
-            yield entry, f"its {empty[0]} is empty. Fill it in, or remove the row."
+            other = " Or give --unit-column none." * (empty[0] == "unit")
+            yield entry, f"its {empty[0]} is empty. Fill it in, or remove the row.{other}"
         elif not entry.files:
             start = "the working" if is_in_memory(entry.table.file) else "the table's"
             remedy = f"Paths start at {start} folder, or at --image-root."
@@ -130,8 +121,8 @@ def _faults(entries: Sequence[Entry]) -> Iterator[tuple[Entry, str]]:
         elif not entry.split:
             hint = did_you_mean(cells["split"], SPLITS)
             yield entry, f"{cells['split']!r} is no split{hint}. Use train, val or test."
-        elif other := next((key for key in cells if _differs(first, entry, key)), None):
-            yield entry, f"{name!r} has another {other} {_where(first, entry)}. Keep one."
+        elif role := next((key for key in cells if _differs(first, entry, key)), None):
+            yield entry, f"{name!r} has another {role} {_where(first, entry)}. Keep one."
         elif "unit" in cells and peer.split != entry.split:
             yield (
                 entry,
@@ -170,7 +161,7 @@ def _listing(path: Path, entries: Sequence[Entry], labelled: bool) -> Listing:
     def named(key: str) -> Column | None:
         if not all(key in entry.cells for entry in entries):
             return None
-        return text_column([entry.cells[key] for entry in entries])
+        return Column.of([tidy(entry.cells[key]) for entry in entries])
 
     columns = named("label") if labelled else None, named("group"), named("unit")
     folder = path if path.is_dir() else path.parent

@@ -13,6 +13,7 @@ from shiftproof.data.readers.conventions import (
     IMAGE_SUFFIXES,
     TABLE_FORMATS,
     UNSUPPORTED_SUFFIXES,
+    format_of,
 )
 
 _SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found", "thumbs.db"}
@@ -70,6 +71,8 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Tree:
             tree.unsupported.append(path)
         elif suffix in IMAGE_SUFFIXES or has_image_header(path):
             tree.files.append(path)
+        elif format_of(path):
+            tree.tables.append(path)
     return tree
 
 

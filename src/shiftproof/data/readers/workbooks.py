@@ -13,8 +13,9 @@ from typing import Any
 from shiftproof.core.errors import InputError
 from shiftproof.core.text import a_few
 from shiftproof.data import limits
+from shiftproof.data.readers.conventions import PLAIN, plain
 from shiftproof.data.readers.delimited import sheet_of_lines
-from shiftproof.data.readers.headings import names_images
+from shiftproof.data.readers.headings import called, file_columns
 from shiftproof.data.readers.sheet import Sheet, as_text
 
 _REMEDY = "Save its sheet as a CSV file in UTF-8, and give that."
@@ -33,7 +34,10 @@ def read_workbook(file: Path, wanted: Sequence[str]) -> Sheet:
         raise InputError(f"{file}: cannot be read as a workbook ({error}). {_REMEDY}") from error
     sheets = {title: sheet_of_lines(file, lines, wanted) for title, lines in pages.items()}
     filled = {title: sheet for title, sheet in sheets.items() if sheet.rows}
-    found = {title: x for title, x in filled.items() if names_images(x, wanted)} or filled
+    known = {*PLAIN, *map(plain, wanted)}
+    found = {
+        title: x for title, x in filled.items() if called(x, known) or file_columns(x)
+    } or filled
     if len(found) > 1:
         raise InputError(
             f"{file}: any of its sheets {a_few(list(found))} could be meant. Hide the others, or "

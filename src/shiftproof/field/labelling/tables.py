@@ -71,7 +71,6 @@ def label_rows(file: Path, reading: Reading, answers: Answers) -> list[Row]:
     if table.rows and "label" not in table.rows[0].cells:
         raise InputError(table.lack_of_labels())
     refuse(table.faults)
-    table.tell_of_guess()
     labels = {row.cells["label"] for row in table.rows} - {""}
     names = {} if all(map(answers.meanings, labels)) else names_of(labels, file, reading.encoding)
     return [

@@ -2,6 +2,7 @@
 
 import string
 
+import sentencepiece
 import torch
 import transformers
 
@@ -34,4 +35,23 @@ def save_clip(folder):
     vocabulary = {word: index for index, word in enumerate(words)}
     transformers.CLIPTokenizer(vocab=vocabulary, merges=[]).save_pretrained(folder)
     transformers.CLIPImageProcessor(size={"shortest_edge": 10}, crop_size=8).save_pretrained(folder)
+    return folder
+
+
+def save_siglip(folder):
+    """With a SentencePiece tokenizer, as the published one has."""
+    folder.mkdir()
+    with (folder / "spiece.model").open("wb") as file:
+        sentences = iter(["a photo of a red green blue thing", string.ascii_lowercase])
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=sentences, model_writer=file, model_type="char", minloglevel=2
+        )
+    tokenizer = transformers.SiglipTokenizer(str(folder / "spiece.model"))
+    text = SMALL | {"intermediate_size": 16, "vocab_size": len(tokenizer)}
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        config = transformers.SiglipConfig(text_config=text, vision_config=VISION)
+        transformers.SiglipModel(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    transformers.SiglipImageProcessor(size={"height": 8, "width": 8}).save_pretrained(folder)
     return folder

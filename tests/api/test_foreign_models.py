@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 from torch import nn
 
 import shiftproof
-from shiftproof import InputError, InputWarning
+from shiftproof import InputError
 from shiftproof.core.errors import collected_warnings
 from shiftproof.models import saved
 from shiftproof.models.loading import load_any
@@ -172,14 +172,21 @@ def test_what_cannot_be_read_gets_its_cause(tmp_path, file, options, message):
         opened(write(tmp_path, **file), **PLAIN | options)
 
 
-def test_doubtful_settings_are_named(tmp_path):
-    with pytest.warns(InputWarning, match="asks for pixels from 0 to 255.*from -1 to 1"):
-        opened(write(tmp_path, about=BGR_255), mean=0.5, std=0.5)
-    with pytest.warns(InputWarning, match="add --outputs probabilities"):
-        unsaid = opened(write(tmp_path, last="Sigmoid"), input_range="0,255")
+def test_doubtful_settings_are_refused_until_an_option_settles_them(tmp_path):
+    file = write(tmp_path, about=BGR_255)
+    with pytest.raises(InputError, match=r"from 0 to 255.*from -1 to 1.*--input-range 0,1"):
+        opened(file, mean=0.5, std=0.5)
+    assert opened(file, mean=0.5, std=0.5, input_range="0,1").model.preprocessing.std == (0.5,) * 3
+    with pytest.raises(InputError, match=r"--mean is above 1.*--input-range 0,255"):
+        opened(write(tmp_path), mean=124, std=58)
+    with pytest.raises(InputError, match="Give --outputs probabilities"):
+        opened(write(tmp_path, last="Sigmoid"), input_range="0,255")
+    unsaid = opened(tmp_path / "m.onnx", input_range="0,255", outputs="logits")
     said = opened(tmp_path / "m.onnx", input_range="0,255", outputs="probabilities")
     assert_logits(said.model, (COLOURS / 50).sigmoid().log())
-    flipped = opened(tmp_path / "m.onnx", input_range="0,255", channel_order="bgr")
+    flipped = opened(
+        tmp_path / "m.onnx", input_range="0,255", channel_order="bgr", outputs="logits"
+    )
     assert len({one.fingerprint() for one in (unsaid, said, flipped)}) == 3
 
 

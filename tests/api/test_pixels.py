@@ -76,11 +76,12 @@ def check(data, **options):
 # Long images
 
 
-@pytest.mark.parametrize("fit", toys.slow_except(["pad", "squash"], "pad"))
+@pytest.mark.parametrize("fit", toys.slow_except([None, "pad", "squash"], None))
 def test_long_images_keep_their_ends(tmp_path, fit):
     data = pixel_toys.write_strips(tmp_path / "data")
     model = shiftproof.train(data, size=16, fit=fit, out=tmp_path / "model", **OPTIONS)
     assert accuracy(model, data) == 1
+    fit = fit or "squash"
     assert geometry(model).fitting == fit
     other = "squash" if fit == "pad" else "pad"
     with pytest.raises(InputError, match=f"--fit is {fit} there, and {other} here"):
@@ -90,7 +91,9 @@ def test_long_images_keep_their_ends(tmp_path, fit):
 def test_a_crop_that_cuts_much_is_named_wherever_a_set_is_read(tmp_path):
     data, cut = pixel_toys.write_strips(tmp_path / "data"), "cuts over 40% off {0} of {0} images"
     with pytest.warns(InputWarning, match=cut.format(48) + ".*--fit pad or --fit squash"):
-        model = shiftproof.train(data, size=16, out=tmp_path / "model", **OPTIONS | {"epochs": 1})
+        model = shiftproof.train(
+            data, size=16, fit="crop", out=tmp_path / "model", **OPTIONS | {"epochs": 1}
+        )
     with pytest.warns(InputWarning, match=cut.format(24)):
         shiftproof.evaluate(
             model, test=data, corruptions="none", out=tmp_path / "a", progress=False
@@ -98,8 +101,8 @@ def test_a_crop_that_cuts_much_is_named_wherever_a_set_is_read(tmp_path):
     with pytest.warns(InputWarning, match=cut.format(24)):
         shiftproof.predict(model, data / "test")
     with pytest.warns(InputWarning, match=cut.format(48)):
-        check(data / "train")
-    assert check(data, fit="pad")["warnings"] == []
+        check(data / "train", fit="crop")
+    assert check(data)["warnings"] == []
 
 
 @pytest.mark.slow
@@ -199,16 +202,16 @@ def test_auto_finds_the_range_and_shows_the_field_in_it(tmp_path, backbone):
 # Bands
 
 
-@pytest.mark.parametrize(
-    ("extra", "cause"),
-    [("unspecified", "further bands or pages are left out"), ("unassalpha", "as transparency")],
-)
+@pytest.mark.parametrize("extra", ["unspecified", "unassalpha"])
 @pytest.mark.slow
-def test_a_fourth_band_is_named_and_can_be_chosen(tmp_path, extra, cause):
+def test_a_fourth_band_is_named_and_can_be_chosen(tmp_path, extra):
     data = pixel_toys.write_bands(tmp_path / "data", 4, extra)
-    for read in (check, prepared):
-        with pytest.warns(InputWarning, match=f"{cause}.* 48 of 48 images.*--bands"):
-            read(data / "train")
+    if extra == "unassalpha":
+        with pytest.raises(InputError, match=r"tagged as transparency.*--bands 1,2,3"):
+            prepared(data / "train")
+    else:
+        with pytest.warns(InputWarning, match=r"further bands.* 48 of 48 images.*--bands"):
+            prepared(data / "train")
     model = shiftproof.train(data, bands="4,1,2", out=tmp_path / "model", **OPTIONS)
     assert accuracy(model, data) == 1
     photo = pixel_toys.put(tmp_path / "photo.png", np.zeros((16, 16, 3), np.uint8))

@@ -1,5 +1,7 @@
 """HEIC, DICOM, and TIFFs and PNGs that hold more than a picture."""
 
+import importlib.util
+import struct
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -118,6 +120,33 @@ def test_signed_colour_and_many_framed_dicom(tmp_path):
     assert grey(write_dicom(tmp_path / "a", signed, **WINDOW)) == [0, 0, 179, 255]
     frames = RNG.integers(256, size=(2, 5, 7, 3), dtype=np.uint8)
     np.testing.assert_array_equal(seen(write_dicom(tmp_path / "b", frames, "RGB", 8)), frames[0])
+
+
+def test_a_tiff_header_in_the_preamble_does_not_hide_a_dicoms_window(tmp_path):
+    file = write_dicom(tmp_path / "a.dcm", STORED, WindowCenter=40, WindowWidth=400, **CT)
+    plain, content = seen(file), file.read_bytes()
+    start = content.index(STORED.tobytes())
+    tags = {256: 6, 257: 1, 258: 16, 259: 1, 262: 1, 273: start, 277: 1, 278: 1, 279: 12}
+    entries = b"".join(struct.pack("<HHLL", tag, 4, 1, value) for tag, value in tags.items())
+    header = struct.pack("<4sLH", b"II*\0", 8, len(tags)) + entries
+    file.write_bytes(header.ljust(128, b"\0") + content[128:])
+    assert np.array_equal(Image.open(file), STORED)
+    assert np.array_equal(seen(file), plain)
+
+
+@pytest.mark.parametrize(
+    ("syntax", "package"), [(uid.JPEGExtended12Bit, "libjpeg"), (uid.HTJ2KLossless, "openjpeg")]
+)
+def test_a_dicoms_compression_gets_the_package_that_decodes_it(tmp_path, syntax, package):
+    if importlib.util.find_spec("pylibjpeg"):
+        pytest.skip("the decoder is installed")
+    data = pydicom.dcmread(write_dicom(tmp_path / "a.dcm", STORED))
+    encode = imagecodecs.jpeg2k_encode if package == "openjpeg" else imagecodecs.jpeg8_encode
+    data.PixelData = pydicom.encaps.encapsulate([encode(STORED, bitspersample=12)])
+    data.file_meta.TransferSyntaxUID = syntax
+    data.save_as(tmp_path / "a.dcm")
+    with pytest.raises(InputError, match=f"no decoder here; pip install .*pylibjpeg-{package}"):
+        seen(tmp_path / "a.dcm")
 
 
 def test_a_dicom_that_holds_no_image_or_is_cut_short_is_named(tmp_path):

@@ -1,8 +1,15 @@
+import re
+import subprocess
+import sys
+import zipfile
+
 import openpyxl
 import pytest
 from layout_toys import PETS, each, lines, pictures, read, write
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from shiftproof import InputError
+from shiftproof.data import limits
 
 pytestmark = pytest.mark.filterwarnings("error::shiftproof.InputWarning")
 ROWS = [["Image", "Label"], *each(lambda i, label: [f"{i}.png", label])]
@@ -71,3 +78,56 @@ def test_a_fault_has_the_number_of_its_row(tmp_path):
 def test_what_cannot_be_read_gets_a_remedy(tmp_path, name, message):
     with pytest.raises(InputError, match=f"{message}.*as a CSV file"):
         read(write(tmp_path, {name: "PK"}) / name)
+
+
+def with_sheet(path, rows, strings=""):
+    """A workbook whose sheet has this XML for its rows."""
+    with zipfile.ZipFile(workbook(path, a=ROWS)) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    start, _, end = re.split("</?sheetData>", parts["xl/worksheets/sheet1.xml"])
+    parts["xl/worksheets/sheet1.xml"] = f"{start}<sheetData>{rows}</sheetData>{end}"
+    parts["xl/texts.xml"] = f'<sst xmlns="{SHEET_MAIN_NS}">{strings}</sst>'
+    kind = f'<Override PartName="/xl/texts.xml" ContentType="{SHARED_STRINGS}"/></Types>'
+    parts["[Content_Types].xml"] = parts["[Content_Types].xml"].replace("</Types>", kind)
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    return path
+
+
+HUGE = {
+    "its stated size": lambda: (" " * (limits.MOST_WORKBOOK_BYTES + 1),),
+    "a far row": lambda: ('<row r="2000000000"><c r="A2000000000"><v>1</v></c></row>',),
+    "far columns": lambda: (
+        "".join(f'<row r="{n}"><c r="XFD{n}"><v>1</v></c></row>' for n in range(1, 50_000)),
+    ),
+    "one long text in every cell": lambda: (
+        ("<row>" + '<c t="s"><v>0</v></c>' * 15_000 + "</row>") * 10,
+        f"<si><t>{'x' * 100_000}</t></si>",
+    ),
+    "unclosed elements": lambda: ("<row>" + "<a>" * 15_000_000,),
+    "one endless row": lambda: ("<row>" + "<c/>" * 12_000_000 + "</row>",),
+}
+CAPPED = """
+import resource, sys
+from pathlib import Path
+from shiftproof.core.errors import InputError
+from shiftproof.data.readers.workbooks import read_workbook
+used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 10**9,) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
+for name in sys.argv[1:]:
+    try:
+        read_workbook(Path(name), [])
+    except InputError as error:
+        print(error)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it caps the memory as Linux does")
+def test_a_small_file_that_stands_for_a_huge_table_is_refused_within_a_gigabyte(tmp_path):
+    files = [with_sheet(tmp_path / f"{name}.xlsx", *parts()) for name, parts in HUGE.items()]
+    assert max(file.stat().st_size for file in files) < 10**6
+    done = subprocess.run([sys.executable, "-c", CAPPED, *files], capture_output=True, text=True)
+    assert ["the limit for a workbook" in line for line in done.stdout.splitlines()] == [True] * 6

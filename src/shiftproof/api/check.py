@@ -91,12 +91,12 @@ def check(given: _Arguments) -> dict[str, Any]:
 
 
 def _thumbnails(train: Source, pixels: ImageOptions) -> tuple[Geometry, list[str]]:
-    """Square, as most models are, so that `check` tells what a crop would cut. And any error."""
-    geometry = Geometry(3, SIDE, SIDE)
+    """Square, as most models are, so that `check` tells what --fit crop cuts. And any error."""
+    geometry = Geometry(3, SIDE, SIDE, squash=True)
     with suppress(InputError):  # The survey names each file and its fault.
         channels, *sides = train.part(_SAMPLED).typical_shape()
         side = min(max(sides), SIDE)
-        geometry = Geometry(len(pixels.given_bands or ()) or channels, side, side)
+        geometry = Geometry(len(pixels.given_bands or ()) or channels, side, side, squash=True)
     geometry = pixels.applied_to(geometry)
     try:
         return with_range(geometry, train), []

@@ -129,6 +129,8 @@ def _identified(stored: Stored, file: BinaryIO) -> tuple[Image.Image | None, Ras
     if not (head := file.read(132)):
         raise NoImageError("the file is empty; replace or remove it")
     file.seek(0)
+    if is_dicom(head):  # Before TIFF, whose header may stand in its preamble.
+        return None, open_dicom(stored, file)
     if is_heic(head):
         return open_heic(file), None
     raster = None
@@ -141,9 +143,6 @@ def _identified(stored: Stored, file: BinaryIO) -> tuple[Image.Image | None, Ras
     try:
         picture = Image.open(file, formats=_formats())
     except UnidentifiedImageError:
-        file.seek(0)
-        if is_dicom(head):
-            return None, open_dicom(stored, file)
         if raster is None:
             raise
         return None, raster

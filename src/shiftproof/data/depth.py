@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from shiftproof.core.errors import InputError
 from shiftproof.core.seeds import global_seed
 from shiftproof.data.geometry import Geometry
+from shiftproof.data.losses import has_measured_alpha
 from shiftproof.data.rasters import Range, Raster, is_within
 from shiftproof.data.source import Source
 
@@ -29,6 +30,16 @@ def with_range(geometry: Geometry, source: Source) -> Geometry:
     faults = [fault for raster in probed if (fault := raster.fault_in(geometry.bands))]
     if len(faults) == min(_PROBED, len(source)):
         raise InputError(str(faults[0]))
+    whitened = [
+        raster for raster in probed if geometry.bands is None and has_measured_alpha(raster)
+    ]
+    if 2 * len(whitened) > min(_PROBED, len(source)):
+        picture = ",".join(map(str, range(1, whitened[0].colours + 1)))
+        raise InputError(
+            f"{source.origin}: its images' last band is tagged as transparency, but looks like a "
+            "measurement such as infrared, and would whiten them. Choose what the model takes: "
+            f"--bands {picture} leaves it out, and --bands {whitened[0].colours + 1} takes only it."
+        )
     deep = [raster for raster in probed if raster.is_deep]
     if geometry.pixel_range or not deep or any(x.has_own_range for x in deep):
         return geometry

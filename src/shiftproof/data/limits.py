@@ -10,8 +10,8 @@ MOST_IMAGES = 20_000_000
 MOST_CLASSES = 25_000
 LONGEST_SIDE = 4096  # of the model's input
 MOST_TABLE_BYTES = 2 * 10**9
-MOST_WORKBOOK_BYTES = 50 * 10**6
-WORKBOOK_ROW_BYTES = 40  # The least that a row counts for.
+MOST_WORKBOOK_BYTES = 50 * 10**6  # of XML, and again of its cells' text
+MOST_WORKBOOK_CELLS = 1_000_000
 MOST_ARCHIVE_FILES = 1_000_000
 MOST_ARCHIVE_DEPTH = 50
 MOST_UNPACKED_BYTES = 200 * 10**9
@@ -50,6 +50,15 @@ def check_archive(archive: Path, files: int, size: int) -> None:
     raise InputError(
         f"{archive}: {cause}, the limit. If you trust it, unpack it yourself and give the folder."
     )
+
+
+def check_workbook(file: Path, size: int, cells: int) -> None:
+    if size > MOST_WORKBOOK_BYTES or cells > MOST_WORKBOOK_CELLS:
+        raise InputError(
+            f"{file}: has over {MOST_WORKBOOK_CELLS:,} cells or unpacks to over "
+            f"{MOST_WORKBOOK_BYTES / 1e6:g} MB, the limit for a workbook. Save its sheet as a CSV "
+            "file in UTF-8, and give that."
+        )
 
 
 def check_scorable(images: int, classes: int, origin: str) -> None:

@@ -45,11 +45,8 @@ def lost(picture: Picture, image: Image.Image, geometry: Geometry) -> Loss:
         return found
     if geometry.bands is None and picture.shape[0] > picture.colours + picture.has_alpha:
         found |= Loss.BANDS
-    if geometry.bands is None and picture.has_alpha:
-        # Real transparency is mostly all or nothing, and a measured band seldom is.
-        with suppress(UnreadableImageError):  # Pillow shows some files that nothing else reads.
-            opacity = _sample(picture.opacity())
-            found |= Loss.WHITENED * bool(np.mean((opacity > 0) & (opacity < 250)) > 0.5)
+    if geometry.bands is None and has_measured_alpha(picture):
+        found |= Loss.WHITENED
     if not picture.is_deep:
         return found
     if geometry.pixel_range:
@@ -66,6 +63,20 @@ def lost(picture: Picture, image: Image.Image, geometry: Geometry) -> Loss:
         if not np.ptp(_sample(picture.values(geometry.bands)).astype(float), axis=(0, 1)).any():
             return found  # It was blank to begin with.
     return found | Loss.CONTRAST
+
+
+def has_measured_alpha(raster: Raster) -> bool:
+    """Real transparency is mostly all or nothing, and a measured band seldom is."""
+    with suppress(UnreadableImageError):  # Pillow shows some files that nothing else reads.
+        opacity = _sample(raster.opacity()) if raster.has_alpha else np.zeros(1)
+        return bool(np.mean((opacity > 0) & (opacity < 250)) > 0.5)
+    return False
+
+
+def is_much_cut(geometry: Geometry, shapes: Sequence[Sequence[int]]) -> bool:
+    """Whether a set of images of these (channels, height, width) would be warned of."""
+    cut = sum(geometry.share_cut(width, height) > _MUCH for _, height, width in shapes)
+    return cut > _SOME * len(shapes)
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from shiftproof.data.cache import decoded
 from shiftproof.data.class_names import is_number, match_key, tidy
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.image_set import ImageSet
-from shiftproof.data.losses import warn_of_losses
+from shiftproof.data.losses import is_much_cut, warn_of_losses
 from shiftproof.data.pixels import DIGEST_BYTES, Pixels
 from shiftproof.data.rasters import Picture, rendered
 from shiftproof.data.readers.listing import Column, Faults, Listing, Shape
@@ -126,12 +127,25 @@ class Source:
 
     def typical_shape(self) -> tuple[int, int, int]:
         """(channels, median height, median width), with 1 channel only if every image is grey."""
+        channels, heights, widths = zip(*self._shapes, strict=True)
+        return max(channels), statistics.median_low(heights), statistics.median_low(widths)
+
+    def uncut(self, geometry: Geometry) -> Geometry:
+        """`geometry`, but squashing where its crop would cut much off these images.
+
+        A published set keeps the crop with which others report on it.
+        """
+        if self.is_published or not is_much_cut(geometry, self._shapes):
+            return geometry
+        return replace(geometry, squash=True, crop_fraction=1.0)
+
+    @cached_property
+    def _shapes(self) -> list[Shape]:
         shapes: list[Shape] = []
         faults = self.visit(lambda index: shapes.append(self._listing.pictures.shape(index)))
         if not shapes:  # Otherwise `read` names them, together with those that fail later.
             raise self._unreadable(faults)
-        channels, heights, widths = zip(*shapes, strict=True)
-        return max(channels), statistics.median_low(heights), statistics.median_low(widths)
+        return shapes
 
     def check_classes(self, classes: Sequence[str]) -> None:
         """Refuse a set with a class that is not among a model's `classes`."""

@@ -304,6 +304,7 @@ def prepare(
     )
     options = replace(options, blocks=blocks)
     geometry = defaults.choose_geometry(options, start, shape, hardware.device)
+    geometry = geometry if options.fit else source.uncut(geometry)
     geometry = with_range(options.applied_to(geometry), source)
     alteration = parse_alteration(options.alter)
     if alteration and alteration.needs_colour:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from shiftproof.core.errors import InputError, warn
+from shiftproof.core.errors import InputError
 from shiftproof.core.seeds import generator
 from shiftproof.models.preprocessing import Normalise, Preprocessing
 
@@ -64,9 +64,9 @@ class AsLogits(nn.Module):
                 scores = torch.cat([scores, _finite(strong)])
         seen = _are_shares(scores) if scores.shape[1] == 1 else _add_up(scores)
         if not (outputs or seen) and _are_shares(scores):
-            warn(
-                "The model's outputs lie between 0 and 1 but do not add up to 1, and are taken as "
-                "logits. If each comes from a sigmoid, add --outputs probabilities."
+            raise InputError(
+                "its outputs lie between 0 and 1, but do not add up to 1. Give --outputs "
+                "probabilities if each comes from a sigmoid, or else --outputs logits"
             )
         said = seen if outputs is None else outputs == "probabilities"
         self.convention = replace(self.convention, probabilities=said)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from shiftproof.core.errors import InputError, warn
+from shiftproof.core.errors import InputError
 from shiftproof.core.settings import StrPath, check_whole, choose
 from shiftproof.data.class_names import require_distinct, tidy
 from shiftproof.data.geometry import Geometry
@@ -106,8 +106,9 @@ class ModelMetadata:
             raise InputError("--input-range takes the values of black and white, such as 0,255.")
         if not (ends := given or declared):
             if mean and max(mean) > 1:
-                warn(
-                    "--mean is above 1, the value of white. Add --input-range 0,255 if that is it."
+                raise InputError(
+                    "--mean is above 1, the value of white. Give --input-range 0,255 if the model "
+                    "takes such pixels, or else --input-range 0,1."
                 )
             return mean, std
         mean, std, (low, high) = mean or (0.0,), std or (1.0,), ends
@@ -115,9 +116,10 @@ class ModelMetadata:
         if not given and (any(mean) or set(std) != {1}) and max(*mean, *std) <= 1 and min(std) > 0:
             black, white = -mean[0] / std[0], (1 - mean[0]) / std[0]
             if ends != (0, 1) and math.dist((black, white), ends) > 0.01 * (high - low):
-                warn(
+                raise InputError(
                     f"{model} asks for pixels from {low:g} to {high:g}, but --mean and --std make "
-                    f"them run from {black:.3g} to {white:.3g}. If the file is right, drop both."
+                    f"them run from {black:.3g} to {white:.3g}. If the file is right, drop both. "
+                    "If they are, add --input-range 0,1."
                 )
             return mean, std
         return tuple((x - low) / (high - low) for x in mean), tuple(x / (high - low) for x in std)

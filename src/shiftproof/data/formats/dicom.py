@@ -61,10 +61,13 @@ def open_dicom(stored: Stored, file: BinaryIO) -> Raster:
 
 def _first_frame(pydicom: ModuleType, file: BinaryIO, header: Any) -> NDArray[Any]:
     syntax = header.file_meta.TransferSyntaxUID
-    if not pydicom.pixels.get_decoder(syntax).is_available:
+    plugins = set(pydicom.pixels.get_decoder(syntax).available_plugins)
+    lacks_12_bits = syntax == pydicom.uid.JPEGExtended12Bit and header.BitsStored > 8
+    if syntax.is_compressed and not ("pylibjpeg" in plugins if lacks_12_bits else plugins):
+        codec = "openjpeg" if "2000" in syntax.name else "libjpeg"
         raise InputError(
             f"is compressed as {syntax.name}, for which pydicom has no decoder here; "
-            "pip install python-gdcm"
+            f"pip install pylibjpeg pylibjpeg-{codec}"
         )
     return pydicom.pixels.pixel_array(pydicom.dcmread(file), index=0)
 

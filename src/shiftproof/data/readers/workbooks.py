@@ -5,7 +5,7 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -49,40 +49,42 @@ def read_workbook(file: Path, wanted: Sequence[str]) -> Sheet:
 def _pages(file: Path) -> dict[str, list[str]]:
     import openpyxl  # Few need the time of its import.
 
-    with zipfile.ZipFile(file) as archive:
-        size = sum(x.file_size for x in archive.infolist() if not x.filename.startswith("xl/media"))
-    room, pages = limits.MOST_WORKBOOK_BYTES, dict[str, list[str]]()
-    if size > room:
-        raise _too_large(file)
+    _check_size(file)
     book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+    pages, cells, size = dict[str, list[str]](), 0, 0
     with closing(book):
-        for page in book.worksheets:
-            if page.sheet_state == "visible":
-                lines = pages[page.title] = []
-                for line in _lines(page):
-                    # Gaps and shared texts can make the table far larger than its file.
-                    if (room := room - len(line) - limits.WORKBOOK_ROW_BYTES) < 0:
-                        raise _too_large(file)
-                    lines.append(line)
+        for page in (x for x in book.worksheets if x.sheet_state == "visible"):
+            page.reset_dimensions()  # Some programs state them wrongly.
+            writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL)
+            for row in page.iter_rows():
+                # Gaps and shared texts can make the table far larger than its file.
+                cells += len(row) + 1
+                size += sum(len(cell.value) for cell in row if isinstance(cell.value, str))
+                limits.check_workbook(file, size, cells)
+                writer.writerow(map(_shown, row))
+            pages[page.title] = io.StringIO(text.getvalue(), newline="").readlines()
     return pages
 
 
-def _lines(page: Any) -> Iterator[str]:
-    page.reset_dimensions()  # Some programs state them wrongly.
-    for row in page.iter_rows():
-        line = io.StringIO()
-        csv.writer(line, quoting=csv.QUOTE_ALL).writerow(map(_shown, row))
-        yield line.getvalue()
+def _check_size(file: Path) -> None:
+    """Before openpyxl, which holds a whole row, or all the styles, in memory."""
+    with zipfile.ZipFile(file) as archive:
+        # Pictures, which hardly compress, are never read.
+        parts = [
+            part
+            for part in archive.infolist()
+            if not (
+                part.filename.startswith("xl/media/") and part.file_size < 2 * part.compress_size
+            )
+        ]
+        limits.check_workbook(file, sum(part.file_size for part in parts), 0)
+        elements = sum(x.count(b"<") - x.count(b"</") for x in map(archive.read, parts))
+        limits.check_workbook(file, 0, elements // 2)  # A cell and its value
 
 
 def _shown(cell: Any) -> str:
     if cell.value is None:
         return ""
-    text = " ".join(as_text(cell.value)[: csv.field_size_limit() + 1].splitlines())
+    text = " ".join(as_text(cell.value).splitlines())
     is_padded = cell.data_type == "n" and re.fullmatch("0+", cell.number_format or "")
     return text.zfill(len(cell.number_format)) if is_padded else text
-
-
-def _too_large(file: Path) -> InputError:
-    most = limits.MOST_WORKBOOK_BYTES / 1e6
-    return InputError(f"{file}: unpacks to over {most:g} MB, the limit for a workbook. {_REMEDY}")

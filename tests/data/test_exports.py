@@ -408,10 +408,12 @@ def test_columns_that_could_be_either_are_named_with_their_option(tmp_path):
     assert read(table, path_column="shot", label_column="Kind") == {"train": PETS}
 
 
-def test_a_column_is_never_guessed_among_several(tmp_path):
-    content = lines("path,caption,light,kind", "pet {i}.png,text {i},,{label}")
-    with pytest.raises(InputError, match=r"no column `label`.*--label-column one of .*'kind'"):
-        read(write(tmp_path, IMAGES | {"a.csv": content}) / "a.csv")
+def test_a_column_that_is_not_called_so_never_becomes_the_labels(tmp_path):
+    write(tmp_path, IMAGES | {"a.csv": lines("path,kind", "pet {i}.png,{label}")})
+    for data in (tmp_path, tmp_path / "a.csv"):
+        with pytest.raises(InputError, match=r"no column `label`.*--label-column one of 'kind'"):
+            read(data)
+        assert read(data, label_column="kind") == {"train": PETS}
 
 
 def test_a_named_column_may_be_absent_only_where_no_other_could_be_meant(tmp_path):

@@ -51,7 +51,7 @@ OTHER_CONTESTS = [
     | {"test.csv": lines("image_name,site", "{i},arm")},
     pictures("train/train/{i}.png")
     | pictures("test/test/{i}.png", 10)
-    | {"train.csv": lines("id,has_cactus", "{i}.png,{label}")},
+    | {"train.csv": lines("id,target", "{i}.png,{label}")},
     pictures("images/Train_{i}.png")
     | pictures("images/Test_{i}.png", 10)
     | {"train.csv": lines("image_id,label", "Train_{i},{label}")},
@@ -118,7 +118,6 @@ ONE_SPLIT = {
     "wrapped": pictures("train/train/{label}/{i}.png"),
     "agreeing": FOLDERS | {"labels.csv": lines("path,label", "{label}/{i}.png,{label}")},
     "numbered": FOLDERS | {"labels.csv": lines("path,label", "{label}/{i}.png,{n}")},
-    "one other column": pictures("{i}.png") | {"a.csv": lines("id,has_cactus", "{i},{label}")},
     "notes": FOLDERS | {"notes.txt": "Taken in May.\n", "run.json": {"lr": 1}, "a.xml": "<a/>"},
 }
 

@@ -35,8 +35,8 @@ def roles(
         if not (label or has_boxes(sheet)):
             label = _named(sheet, "label")
             marks = [] if label else _one_hot_columns(sheet, spare, labelled)
-            is_certain = len(spare) == 1 and bool(labelled or sheet.is_export)
-            label = label or (spare[0] if is_certain and _repeats(sheet, spare[0]) else None)
+            if not label and len(spare) == 1 and _is_answer(sheet, spare[0]):
+                label = spare[0]
     found = {role: x for role, x in found.items() if x != label or role == "path"} | {
         "label": label
     }
@@ -161,6 +161,12 @@ def _one_hot_columns(sheet: Sheet, spare: Sequence[str], labelled: bool | None) 
     counts = [len(marked(row, found)) for row in sheet.rows]
     is_labels = any(counts) if labelled else 2 * counts.count(1) > len(counts)
     return found if len(found) > 1 and is_labels else []
+
+
+def _is_answer(sheet: Sheet, heading: str) -> bool:
+    """Whether a labelling tool wrote it, under the name of its question."""
+    is_tools = not conventions.EXPORT_HEADINGS.isdisjoint(map(plain, sheet.headings))
+    return sheet.is_export and (is_tools or re.match("annotations|file_attributes", heading) is not None)
 
 
 def _repeats(sheet: Sheet, heading: str) -> bool:

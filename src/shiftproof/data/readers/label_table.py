@@ -91,7 +91,7 @@ def read_sheet(file: Path, reading: Reading) -> Sheet:
 
 
 def label_table(sheet: Sheet, reading: Reading, labelled: bool | None = True) -> LabelTable:
-    """With `labelled` None the labels may be absent, so a column must be called so to count."""
+    """With `labelled` None the labels may be absent, so stray marks are none."""
     if not sheet.rows:
         return LabelTable(sheet, [], {}, [], [])
     columns, marks, candidates = headings.roles(sheet, reading, labelled)

@@ -31,15 +31,12 @@ class Rows(NamedTuple):
 
 def rows_in(tree: Tree, labelled: bool | None, reading: Reading) -> Rows:
     """No table is passed over in silence. With `labelled` None, the labels may be absent."""
-    found = find_tables(tree, reading, labelled and None)
+    found = find_tables(tree, reading, labelled)
     if labelled is False:
         return Rows(found.entries, () if tree.has_images() else found.entries)
     levels, parts = parse_levels(reading.folders), _splits(tree).values() or [tree]
     sorted_parts = [x for x in parts if _has_classes(x) and (not levels or "class" in levels)]
     entries = labelled_once(found.entries, tree.path)
-    if labelled and not (entries or sorted_parts):  # A table's one other column must hold them.
-        found = find_tables(tree, reading, labelled)
-        entries = labelled_once(found.entries, tree.path)
     tables = () if entries else dict.fromkeys(entry.table for entry in found.entries)
     doubts = [*(x.lack_of_labels() for x in tables if x.may_have_labels), *found.unread][:3]
     if not (entries or sorted_parts) and (doubts or found.boxes):

@@ -5,14 +5,13 @@ Given the --out of `shiftproof reproduce`, it first takes the results that lie t
 
 import argparse
 import json
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from shiftproof.api.reproduce import CLAIMS, markdown_table
-from shiftproof.claims.claim import Claim
-from shiftproof.claims.findings import HOLDS, NOT_RUN, REVERSED, UNCLEAR, UNDERTRAINED
+from shiftproof.claims.claim import SCALES, Claim
+from shiftproof.claims.findings import HOLDS, NOT_RUN, REVERSED, UNCLEAR
 
 DOCS = Path(__file__).parent.parent / "docs"
 RESULTS, PAGE = DOCS / "claims", DOCS / "claims.md"
@@ -37,14 +36,15 @@ CLAIMS_OPENING = """\
 # The papers' claims
 
 Each claim is split into parts that one difference can decide. A part **holds** or is **reversed**
-only if its whole 95% interval says so. Otherwise it is **too small to tell**. A part that rests on
-very short runs from scratch is **undertrained**, and gets no verdict.
-
-Rates are in percent, with the standard deviation over the seeds. NLL and ECE are measured before
-any temperature, as in the papers. A method's own `epochs` replaces its study's.
-[The results](results.md) open with a summary, and [Reproducing](reproduce.md) has
-the commands and the method.
+only if its whole 95% interval says so, and is otherwise unclear. Rates differ in points.
+A paper's figure is at its own, far larger scale, and "≈" means that we read it from a plot.
+[The results](results.md) have a summary, and [Reproducing](reproduce.md) has the method.
 """
+
+PARTS_FOR_PAPER_SCALE = (
+    "the number of references in `anchor-references`",
+    "the forms of masking in `anchor-masking`",
+)
 
 
 class Line(NamedTuple):
@@ -118,13 +118,18 @@ LINES = (
 
 
 def page() -> str:
-    summary = [
-        [f"[`{name}`](#{name})", *(_tally(claim, scale) for scale in ("small", "paper"))]
-        for name, claim in CLAIMS.items()
-    ]
-    sections = (part for claim in CLAIMS.values() for part in _section(claim))
-    table = markdown_table([["Claim", "Its parts, at small scale", "At paper scale"], *summary])
-    return "\n".join([CLAIMS_OPENING, table, *sections])
+    recorded = [claim for claim in CLAIMS.values() if _results(claim)]
+    others = [claim for claim in CLAIMS.values() if claim not in recorded]
+    lines = {
+        "Only the paper's scale can decide": [
+            *(f"`{claim.name}`" for claim in others if not claim.small),
+            *PARTS_FOR_PAPER_SCALE,
+        ],
+        "Declared, and not yet run": [f"`{claim.name}`" for claim in others if claim.small],
+    }
+    undecided = [f"{title}: {', '.join(names)}.\n" for title, names in lines.items() if names]
+    sections = (part for claim in recorded for part in _section(claim))
+    return "\n".join([CLAIMS_OPENING, *undecided, *sections])
 
 
 def results_page() -> str:
@@ -165,34 +170,23 @@ def _result(claim: Claim, scale: str) -> Mapping[str, Any] | None:
     return json.loads(path.read_text("utf-8")) if path.is_file() else None
 
 
-def _tally(claim: Claim, scale: str) -> str:
-    if getattr(claim, scale) is None:
-        return "–"
-    if not (result := _result(claim, scale)):
-        return NOT_RUN
-    counts = Counter(finding["outcome"] for finding in result["findings"])
-    kinds = (HOLDS, REVERSED, UNCLEAR, UNDERTRAINED, NOT_RUN)
-    return "; ".join(f"{kind}: {counts[kind]}" for kind in kinds if counts[kind])
+def _results(claim: Claim) -> list[Mapping[str, Any]]:
+    return [found for scale in SCALES if (found := _result(claim, scale))]
 
 
 def _section(claim: Claim) -> Iterator[str]:
-    yield f"## `{claim.name}`\n\n{claim.statement}\n"
-    results = [found for scale in ("small", "paper") if (found := _result(claim, scale))]
-    if not results:
-        yield f"*{NOT_RUN.capitalize()}.*\n"
-    for result in results:
-        if len(results) > 1:
-            yield f"### At {result['scale']} scale\n"
-        rows = [_finding(finding) for finding in result["findings"]]
-        yield markdown_table([["Part", "Paper", "Ours (95% interval)", "Finding"], *rows])
-        yield f"{result['setting']} [The figures](claims/{claim.name}-{result['scale']}.json).\n"
-        yield markdown_table(result["table"])
+    yield f"## `{claim.name}`\n"
+    for result in _results(claim):
+        figures = f"claims/{claim.name}-{result['scale']}.json"
+        yield f"{result['setting']} [Each seed's figures]({figures}).\n"
+        rows = map(_finding, result["findings"])
+        yield markdown_table([["Part", "Difference", "Verdict"], *rows])
 
 
 def _finding(finding: Mapping[str, Any]) -> Sequence[str]:
-    outcome = finding["outcome"]
-    shown = f"**{outcome}**" if outcome in (HOLDS, REVERSED) else outcome
-    return [finding["text"], finding["paper"] or "–", finding["ours"], shown]
+    outcome = {HOLDS: f"**{HOLDS}**", REVERSED: f"**{REVERSED}**", UNCLEAR: "unclear"}
+    paper = f"; paper: {finding['paper']}" if finding["paper"] else ""
+    return [finding["text"], finding["ours"] + paper, outcome.get(finding["outcome"], NOT_RUN)]
 
 
 def _take(result: Path) -> None:

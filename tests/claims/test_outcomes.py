@@ -59,7 +59,28 @@ def anchor_parts(scale):
     recipe = "trivialaugment+mixup+cutmix+smooth+ema"
     on_imagenet = (f"anchor:draw=batch+{recipe}", recipe)
     probes = ("Photos", "Other domains") if scale == "small" else ("From real", "From sketch")
+    usual = masked if scale == "small" else "anchor"
     return {
+        "anchor-uncertainty": {
+            f"{own} beats {name}": Part((unmasked, own), rival)
+            for own in ("Spread", "AMP")
+            for name, rival in {
+                "its own energy": (unmasked, "Energy"),
+                "a plain network's energy": (plain, "Energy"),
+                "the nearest neighbour": (unmasked, "Nearest"),
+            }.items()
+        },
+        "anchor-synthetic": {
+            f"{name}: it costs under {text}": loses_under(
+                limit, (method, f"{column}, synthetic"), (method, f"{column}, real")
+            )
+            for name, method in (("Masked", masked), ("Unmasked", unmasked))
+            for text, column, limit in (
+                ("a point, clean", "Clean", 0.01),
+                ("a point, corrupted", "Corrupted", 0.01),
+                ("2 points of AUROC", "AUROC", 0.02),
+            )
+        },
         "anchor-corruptions": {
             "Masked beats plain, corrupted": higher("Corrupted", masked, plain),
             "Masked beats unmasked, corrupted": higher("Corrupted", masked, unmasked),
@@ -77,13 +98,14 @@ def anchor_parts(scale):
         },
         "anchor-references": {
             "With masking, all references beat 100": higher(
-                "Corrupted", "anchor", "anchor:references=100"
+                "Corrupted", "anchor", "anchor:references=100:store=real"
             ),
             "Without, they are within a point": within_a_point(
-                ("anchor:mask=0", "Corrupted"), ("anchor:mask=0:references=100", "Corrupted")
+                ("anchor:mask=0", "Corrupted"),
+                ("anchor:mask=0:references=100:store=real", "Corrupted"),
             ),
             "Without, a mismatched reference costs under 5 points": loses_under(
-                0.05, ("anchor:mask=0", "Mismatched reference"), ("anchor:mask=0", "Clean")
+                0.05, ("anchor:mask=0", "Mismatched reference"), ("anchor:mask=0", "Clean, real")
             ),
         },
         "anchor-protocols": {
@@ -94,7 +116,7 @@ def anchor_parts(scale):
         },
         "anchor-masking": {
             "Masking costs under 2 points of AUROC": loses_under(
-                0.02, ("anchor", "Anomaly AUROC"), ("anchor:mask=0", "Anomaly AUROC")
+                0.02, (usual, "Anomaly AUROC"), ("anchor:mask=0", "Anomaly AUROC")
             ),
             "Per sample is within a point": within_a_point(
                 ("anchor:per=sample", "Corrupted"), ("anchor", "Corrupted")
@@ -103,7 +125,7 @@ def anchor_parts(scale):
                 ("anchor:per=penalty", "Corrupted"), ("anchor", "Corrupted")
             ),
             "The true target beats the uniform one": higher(
-                "Corrupted", "anchor", "anchor:target=uniform"
+                "Corrupted", usual, f"{usual}:target=uniform"
             ),
         },
         "anchor-rates": {
@@ -125,11 +147,7 @@ def anchor_parts(scale):
             f"It adds to {base}": higher("Corrupted", f"anchor+{base}", base)
             for base in ("mixup", "cutmix", "trivialaugment", "groupdro")
         },
-        "anchor-capacity": {
-            "Masked beats plain": higher(
-                "Corrupted", *(("anchor", "erm") if scale == "small" else on_imagenet)
-            )
-        },
+        "anchor-capacity": {"Masked beats plain": higher("Corrupted", *on_imagenet)},
         "anchor-probes": {
             f"Masked beats plain: {probe.lower()}": higher(
                 probe, *((masked, plain) if scale == "small" else on_imagenet)
@@ -144,7 +162,6 @@ def forde_parts(scale):
     plain, forde = f"ensemble:members={members}", f"forde:members={members}{exact}"
     identity, middle = f"{forde}:mix=0", f"{forde}:mix=0.4"
     severities = (1, 3, 5) if scale == "small" else (1, 2, 3, 4, 5)
-    anomalies = ["cifar100"] if scale == "small" else ["cifar100", "cinic10"]
     return {
         "forde-corruptions": {
             "It beats an ensemble, corrupted": higher("Corrupted", forde, plain),
@@ -171,24 +188,19 @@ def forde_parts(scale):
             for kind in ("Gradient diversity", "Epistemic")
             for n in severities
         },
-        "forde-transfer": {
-            f"AUROC, {data}: higher": higher(
-                f"AUROC, {data}", f"{forde}:frozen=true", f"{plain}:frozen=true"
-            )
-            for data in anomalies
-        },
     }
 
 
 def useful_parts(scale, study):
     epoch = {"cifar10-useful": ":epoch=8", "cifar100-useful": ":epoch=20"}.get(study, "")
-    useful, sam, later = f"useful:guard=false{epoch}", "sam:rho=0.1", 3 if scale == "small" else 40
+    useful, sam, later = f"useful:guard=false{epoch}", "sam:rho=0.1", 4 if scale == "small" else 40
+    base, longer = ("useful:guard=false", 120) if scale == "small" else ("useful", 280)
     both = f"{sam}+{useful}:steps=equal"
     return {
         "useful-accuracy": {
             "It improves SGD": higher("Clean", useful, "erm"),
             "It beats a random choice": higher("Clean", useful, f"{useful}:select=random"),
-            "It beats SGD at equal steps": higher("Clean", useful, "erm:epochs=120"),
+            "It beats SGD at equal steps": higher("Clean", useful, f"erm:epochs={longer}"),
             "It improves SAM at equal steps": higher("Clean", both, sam),
             "SAM beats SGD at equal cost": higher("Clean", sam, "erm:epochs=160"),
             "Both together beat SGD at equal cost": higher("Clean", both, "erm:epochs=160"),
@@ -199,15 +211,19 @@ def useful_parts(scale, study):
             f"It improves {base}": higher("Clean", f"{base}+{useful}", base)
             for base in (sam, "trivialaugment", f"{sam}+trivialaugment")
         },
+        "useful-mlp": {
+            "It improves SGD": higher("Clean", useful, "erm"),
+            "It beats SGD at equal steps": higher("Clean", useful, "erm:epochs=30"),
+        },
         "useful-choices": {
             f"{setting} changes under a point": within_a_point(
-                (f"useful:{setting}", "Clean"), ("useful", "Clean")
+                (f"{base}:{setting}", "Clean"), (base, "Clean")
             )
             for setting in (f"epoch={later}", "layer=features", "factor=3", "select=loss")
         }
-        | {"Upsampling beats upweighting": higher("Clean", "useful", "useful:mode=upweight")}
+        | {"Upsampling beats upweighting": higher("Clean", base, f"{base}:mode=upweight")}
         | {
-            f"{auroc}, for telling slow from fast, is above chance": above(0.5, ("useful", auroc))
+            f"{auroc}, for telling slow from fast, is above chance": above(0.5, (base, auroc))
             for auroc in ("AUROC of loss", "AUROC of forgetting")
         },
         "useful-flatness": {
@@ -215,11 +231,16 @@ def useful_parts(scale, study):
             "SAM is flatter than USEFUL": lower("λmax", sam, useful),
         },
         "useful-groups": {
-            f"{name} raises it": higher("Worst group", name, "erm")
-            for name in ("useful", "useful:guard=false", "jtt", "eiil", "groupdro", "irm", "dfr")
-        },
+            f"{name} raises the worst group": higher("Worst group", name, "erm")
+            for name in (
+                *("useful", "useful:guard=false", "jtt", "eiil"),
+                *("groupdro", "irm", "dfr", "balance:by=group"),
+            )
+        }
+        | {"useful raises the mean accuracy": higher("Clean", "useful", "erm")},
         "useful-limits": {
             "It still improves SGD": higher("Clean", "useful", "erm"),
+            "It beats SGD at equal steps": higher("Clean", "useful", "erm:epochs=45"),
             "The guard helps": higher("Clean", "useful", "useful:guard=false"),
             "It beats balancing": higher("Clean", "useful", "balance"),
             "The factor per class helps": higher("Clean", "useful", "useful:per_class=false"),
@@ -227,15 +248,29 @@ def useful_parts(scale, study):
     }
 
 
+def zero_shot_parts(tuned, score):
+    start, wise, bang = "wise:alpha=0", f"{tuned}+wise", f"{tuned}+bang"
+    control = f"{tuned}+mixup:alpha=0.4+smooth"
+    return {
+        "WiSE-FT beats fine-tuning": higher(score, wise, tuned),
+        "WiSE-FT beats the zero-shot model": higher(score, wise, start),
+        "BANG beats WiSE-FT": higher(score, bang, wise),
+        "The premise: fine-tuning forgets": lower(score, tuned, start),
+        "Mixup and smoothing alone beat fine-tuning": higher(score, control, tuned),
+        "BANG beats them": higher(score, bang, control),
+    }
+
+
 def merging_parts(scale):
     start = "probe" if scale == "small" else "wise:alpha=0"
     return {
+        "bang-zero-shot": zero_shot_parts("erm", "Corrupted"),
         "bang-pacs": {
             "WiSE-FT beats fine-tuning": higher("Shifted", "wise", "erm"),
             "WiSE-FT beats its start": higher("Shifted", "wise", start),
             "BANG beats WiSE-FT": higher("Shifted", "bang", "wise"),
             "FalseFalseTrue nets WiSE-FT a gain": above(0, ("wise", "FalseFalseTrue, net")),
-        }
+        },
     }
 
 
@@ -247,8 +282,8 @@ def parts(name, scale, study):
 EXPERIMENTS = [
     (name, scale)
     for name, claim in CLAIMS.items()
-    for scale in ("small", "paper")
-    if isinstance(getattr(claim, scale), studies.Studies)
+    for scale, experiment in claim.experiments.items()
+    if isinstance(experiment, studies.Studies)
 ]
 GROWTH = "The largest network gains more than the smallest"
 
@@ -318,18 +353,26 @@ def shift_parts():
         f"FalseFalseTrue nets {own} a gain": Part((own, "FalseFalseTrue"), (own, "TrueTrueFalse"))
         for own in (*map(" + ".join, combinations(singles, 2)), every)
     }
-    start = "wise:alpha=0"
+    good = zero_shot_parts("norms", "No labels")
+    good["They lower the confidence"] = lower("Confidence", "norms+mixup:alpha=0.4+smooth", "norms")
     zero_shot = {
-        "The premise: fine-tuning raises the confidence": higher("Confidence", "erm", start),
-        "Mixup and smoothing lower it": lower("Confidence", "mixup:alpha=0.4+smooth", "erm"),
-        "WiSE-FT beats fine-tuning": higher("No labels", "wise", "erm"),
-        "WiSE-FT beats the zero-shot model": higher("No labels", "wise", start),
-        "BANG beats fine-tuning": higher("No labels", "bang", "erm"),
-        "BANG beats WiSE-FT": higher("No labels", "bang", "wise"),
-        "With mixup alone, it beats WiSE-FT": higher("No labels", "bang:smooth=0", "wise"),
-        "With smoothing alone, it beats WiSE-FT": higher("No labels", "bang:mixup=0", "wise"),
+        trial: {f"{text} ({trial})": part for text, part in list(good.items())[:count]}
+        for trial, count in (("good start", 7), ("poor start", 3))
     }
-    return {"real-shifts": real, "bang-zero-shot": {"zero-shot": zero_shot}}
+    return {"real-shifts": real, "bang-zero-shot": zero_shot}
+
+
+def test_each_finding_of_the_transfer_follows_fordes_paper():
+    declared = CLAIMS["forde-transfer"].small
+    experiment = SimpleNamespace(all_checks=declared.checks, measures=declared.columns)
+    leads = {"Corrupted": 0.1, "Corrupted NLL": -0.1, "Corrupted ECE": -0.1, "AUROC, cifar100": 0.1}
+    for sign, expected in ((1, "holds"), (-1, "reversed")):
+        planted = {
+            Cell("cifar10-vit-heads", method, column): 0.6 + share * sign * lead
+            for method, share in (("forde:exact=true", 1), ("ensemble", 0))
+            for column, lead in leads.items()
+        }
+        assert [outcome_of(experiment, x.text, planted) for x in declared.checks] == [expected] * 4
 
 
 @pytest.mark.parametrize("name", ["real-shifts", "bang-zero-shot"])
@@ -346,15 +389,9 @@ def test_each_finding_on_real_shifts_follows_its_winner(name):
     assert sum(map(len, known.values())) == len(declared.checks)
 
 
-@pytest.mark.parametrize(
-    ("scale", "smallest", "largest"),
-    [
-        ("small", "cifar10-2k-narrow", "cifar10-2k-wide"),
-        ("paper", "imagenet-regnety_008", "imagenet-swinv2_cr_base_224"),
-    ],
-)
 @pytest.mark.parametrize(("gain", "expected"), [(0.08, "holds"), (0.02, "reversed")])
-def test_anchorings_gain_is_to_grow_with_the_network(scale, smallest, largest, gain, expected):
+def test_anchorings_gain_is_to_grow_with_the_network(gain, expected):
+    scale, smallest, largest = "paper", "imagenet-regnety_008", "imagenet-swinv2_cr_base_224"
     masked, plain = (
         side[0] for side in astuple(parts("anchor-capacity", scale, "")["Masked beats plain"])[:2]
     )

@@ -1,36 +1,43 @@
 import json
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 import torchvision
 import toys
+from devices.simulated import simulated
+from hub_toys import save_vision_model
 from PIL import Image
 
 import shiftproof
 from shiftproof import InputError
 from shiftproof.api import reproduce
 from shiftproof.claims import best_recipe
+from shiftproof.claims.claim import ClaimContext
 from shiftproof.claims.forde_toy import MiniBatches
-from shiftproof.claims.measures import corrupted
+from shiftproof.claims.measures import anchored, corrupted
 from shiftproof.claims.multicolor import MultiColor
-from shiftproof.claims.settings import SIDE
 from shiftproof.claims.studies import Studies
-from shiftproof.claims.study import Finished
 from shiftproof.claims.useful_toy import Toy
+from shiftproof.core.progress import Progress
+from shiftproof.corruptions import corrupt
 from shiftproof.corruptions.catalogue import MAIN
 from shiftproof.data.geometry import Geometry
+from shiftproof.data.pixels import Pixels
 from shiftproof.data.readers import named
 from shiftproof.data.reading import Reading
 from shiftproof.data.sources import open_data
+from shiftproof.fitting.run import RunError
 from shiftproof.methods.spec import parse_spec, parse_specs
 from shiftproof.study.execute import runner
 
 EXPERIMENTS = {
     (claim.name, scale): experiment
     for claim in reproduce.CLAIMS.values()
-    for scale, experiment in (("small", claim.small), ("paper", claim.paper))
+    for scale, experiment in claim.experiments.items()
     if isinstance(experiment, Studies)
 }
 pytestmark = [
@@ -107,7 +114,7 @@ def shrunk(study):
     training = replace(
         study.training,
         model=toys.tiny_cnn,
-        pretrained=any(part in method for method in study.methods for part in ("bang", "frozen")),
+        pretrained=any("bang" in method for method in study.methods),
         size=8,
         epochs=1,
         batch_size=16,
@@ -162,25 +169,15 @@ def test_every_experiment_runs_on_files_in_its_layout(which, root, out, monkeypa
     expected = [(study.name, method) for study in experiment.studies for method in study.methods]
     assert [(row["study"], row["method"]) for row in result["figures"]] == expected
     assert all(row["runs"] for row in result["figures"])
-    assert {finding["outcome"] for finding in result["findings"]} == {
-        "too small to tell" if first.training.pretrained else "undertrained"
-    }
+    assert {finding["outcome"] for finding in result["findings"]} == {"too small to tell"}
+    assert result["complete"]
     folder = out / f"{name}-{scale}"
     assert Image.open(folder / "plot.png").width > 500
     assert len((folder / "table.md").read_text().splitlines()) == len(expected) + 2
 
 
-@pytest.mark.parametrize(
-    ("steps", "pretrained", "expected"),
-    [((4999, 320), False, True), ((5000, 320), False, False), ((120,), True, False)],
-)
-def test_only_short_runs_from_scratch_are_undertrained(steps, pretrained, expected):
-    results = {"runs": [{"steps": own} for own in steps], "setup": {"pretrained": pretrained}}
-    assert Finished(SIDE, None, None, None, results).is_undertrained == expected
-
-
 def test_a_studys_name_always_means_the_same_settings():
-    studies = [study.of() for experiment in EXPERIMENTS.values() for study in experiment.studies]
+    studies = [replace(x.of(), seeds=1) for own in EXPERIMENTS.values() for x in own.studies]
     by_name = {study.name: study for study in studies}
     assert [study.name for study in studies if study != by_name[study.name]] == []
 
@@ -241,10 +238,77 @@ def test_a_file_of_unlabelled_anomalies_stands_in_for_their_set(tmp_path, monkey
     np.savez(tmp_path / "cifar100-test-2000.npz", x=np.full((9, 8, 8, 3), 255, np.uint8))
     monkeypatch.setattr(torchvision.datasets, "CIFAR100", None)
     declared = EXPERIMENTS["anchor-masking", "small"]
-    experiment = replace(declared, studies=[shrunk(declared.studies[0].of("anchor"))])
+    experiment = replace(declared, studies=[shrunk(declared.studies[0].of("anchor:mask=0"))])
     options = {"out": tmp_path / "out", "data_root": tmp_path}
     (row,) = run(monkeypatch, "anchor-masking", "small", experiment, **options)["figures"]
     assert row["runs"]["Anomaly AUROC"][0] > 0.9
+
+
+@pytest.mark.parametrize("store", ["real", "synthetic"])
+def test_references_that_are_put_in_later_are_those_that_training_keeps(store, tmp_path):
+    place = ClaimContext(tmp_path, tmp_path, "cpu", Progress(visible=False), "")
+    methods = ("anchor:store=real", "anchor")
+    declared = EXPERIMENTS["anchor-synthetic", "small"].studies[0]
+    study = replace(shrunk(declared.of(*methods)), seeds=2).run(place)
+    runs = {kind: study.runs(x)[1] for kind, x in zip(("real", "synthetic"), methods, strict=True)}
+    (other,) = runs.keys() - {store}
+    expected = anchored.spread_auroc("", "cifar100").read(study, runs[store])
+    assert anchored.spread_auroc("", "cifar100", store).read(study, runs[other]) == expected
+    torch.testing.assert_close(
+        anchored._model(study, runs[other], store).members.state_dict(),
+        study.model(runs[store], folded=False).members.state_dict(),
+    )
+
+
+def test_each_image_gets_one_corruption_in_turn(monkeypatch):
+    monkeypatch.setattr(corrupted, "MAIN", ("contrast", "brightness"))
+    images = torch.from_numpy(toys.coloured(8)[0]).permute(0, 3, 1, 2)
+    found = corrupted.corrupted_once(Pixels.of(images))
+    for index, cell in {1: ("contrast", 3), 5: ("brightness", 5), 6: ("contrast", 1)}.items():
+        assert torch.equal(found[index], corrupt(images, *cell)[index])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("scale", "device"), [("small", "cpu"), ("paper", "cuda")])
+def test_fordes_heads_learn_and_are_trained_once(scale, device, root, tmp_path, monkeypatch):
+    model = f"hf:{save_vision_model(tmp_path / 'vit')}"
+    declared = reproduce.CLAIMS["forde-transfer"].experiments[scale]
+    experiment = replace(declared, model=model, members=3, width=16, epochs=15, seeds=2)
+    place = ClaimContext(tmp_path, root, device, Progress(visible=False), "")
+    with simulated(device) if device == "cuda" else nullcontext():
+        first = experiment.run(place)
+        monkeypatch.setattr("shiftproof.claims.forde_transfer.fit", None)
+        assert experiment.run(place).rows == first.rows
+    plain, repelled = (row["runs"] for row in first.figures)
+    assert min(plain["Clean"] + repelled["Clean"]) > 0.9
+    assert plain["Corrupted NLL"] != repelled["Corrupted NLL"]
+    assert len(first.findings) == 3 + len(declared.anomalies)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", reproduce.MAIN)
+def test_each_main_claim_runs_on_a_simulated_gpu(name, tmp_path, monkeypatch):
+    declared = EXPERIMENTS[name, "gpu"]
+    experiment = replace(declared, studies=[*map(shrunk, declared.studies)])
+    monkeypatch.setitem(reproduce.CLAIMS, name, replace(reproduce.CLAIMS[name], gpu=experiment))
+    with simulated("cuda") as device:
+        shiftproof.reproduce(name, scale="gpu", out=tmp_path, data_root=tmp_path, progress=False)
+    assert device.operations > 1000
+    assert reproduce.main_claims_left(tmp_path) == [x for x in reproduce.MAIN if x != name]
+
+
+def test_a_main_claim_with_a_failed_run_is_still_to_do(tmp_path, monkeypatch):
+    declared, train_run = EXPERIMENTS["anchor-corruptions", "gpu"], runner.train_run
+
+    def short_of_memory(context, spec, *arguments):
+        if spec.text != "erm":
+            raise RunError("it ran out of memory")
+        return train_run(context, spec, *arguments)
+
+    monkeypatch.setattr(runner, "train_run", short_of_memory)
+    experiment = replace(declared, studies=[*map(shrunk, declared.studies)])
+    run(monkeypatch, "anchor-corruptions", "gpu", experiment, out=tmp_path, data_root=tmp_path)
+    assert reproduce.main_claims_left(tmp_path) == list(reproduce.MAIN)
 
 
 @pytest.mark.slow
@@ -302,8 +366,9 @@ def test_missing_data_is_named_before_anything_trains(tmp_path, monkeypatch):
     ("name", "scale", "message"),
     [
         ("useful-toys", "small", "did you mean 'useful-toy'"),
-        ("useful-toy", "large", "small, paper"),
-        ("useful-limits", "paper", "no such scale"),
+        ("useful-toy", "large", "small, gpu, paper"),
+        ("useful-limits", "paper", "no experiment at the paper scale. Give --scale small"),
+        ("anchor-capacity", "small", "Give --scale paper"),
     ],
 )
 def test_unknown_claims_and_scales_are_refused(name, scale, message):

@@ -18,6 +18,7 @@ from shiftproof.claims.shifts.claims import CLAIMS
 from shiftproof.claims.shifts.experiment import FIELD, STEPS, OnShifts, Outcome, Rates
 from shiftproof.claims.shifts.joining import Joined
 from shiftproof.claims.shifts.labels import right_with_labels
+from shiftproof.claims.shifts.zero_shot import ZERO_SHOT
 from shiftproof.core.progress import Progress
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.sources import open_evaluation_set
@@ -54,7 +55,9 @@ class Planted:
 
 def test_each_shift_counts_the_same_whatever_its_size(place):
     check = versus("Better", "planted", "better", "plain", FIELD)
-    evidence = OnShifts([Planted()], [FIELD, STEPS], [check], "").run(place)
+    evidence = OnShifts(
+        [Planted()], {"planted": ("dusk", "rain")}, [FIELD, STEPS], [check], ""
+    ).run(place)
     assert evidence.header[:5] == ["Method", "No labels", "Steps", "dusk", "rain"]
     assert evidence.rows[1][:5] == ["better", "87.5", "72", "100.0", "75.0"]
     gain, low, high = evidence.findings[0].estimate
@@ -70,16 +73,18 @@ def test_labels_are_never_scored_by_the_head_that_they_taught():
 
 
 def tiny(trial, model):
-    own = replace(trial.training, model=f"hf:{model}", blocks=trial.training.blocks and 1, limit=32)
+    own = replace(trial.training, model=f"hf:{model}", size=None, limit=32)
     return replace(trial, training=own, seeds=1, field_images=trial.field_images and 30)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("claim", CLAIMS, ids=lambda claim: claim.name)
+@pytest.mark.parametrize("claim", [*CLAIMS, ZERO_SHOT], ids=lambda claim: claim.name)
 def test_every_trial_runs_and_a_second_call_trains_nothing(claim, place, tmp_path, monkeypatch):
     model = save_vision_model(tmp_path / "model", num_hidden_layers=2)
     trials = [tiny(each, model) for each in claim.small.trials if not isinstance(each, Joined)]
-    experiment = replace(claim.small, trials=trials)
+    experiment = replace(
+        claim.small, trials=trials, shifts={x.name: ["dusk", "rain"] for x in trials}
+    )
     first = experiment.run(place)
     assert [row["method"] for row in first.figures] == [m for t in trials for m in t.methods]
     assert all(row["runs"]["No labels"][0] > 0.5 for row in first.figures)
@@ -111,5 +116,5 @@ def test_only_joined_backbones_can_rescue_an_image(root, place, tmp_path):
 
 
 def test_a_root_without_shifts_is_named(tmp_path):
-    with pytest.raises(InputError, match=r"shifts: holds no shifts.*NAME/train and NAME/field"):
+    with pytest.raises(InputError, match=r"aerial: is missing.*aerial/train and aerial/field"):
         shiftproof.reproduce("real-shifts", data_root=tmp_path, out=tmp_path, progress=False)

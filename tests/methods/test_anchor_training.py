@@ -95,9 +95,11 @@ def test_a_reference_set_bounds_the_draws_and_the_stored_references():
 
 def test_few_references_warn_and_too_many_are_refused():
     with pytest.warns(InputWarning, match="only 50 references"):
-        Anchor(references=50).parts(RUN)
+        Anchor(references=50, store="real").parts(RUN)
     with pytest.raises(InputError, match="at most the 96 training images"):
-        Anchor(references=97).parts(RUN)
+        Anchor(references=100).parts(RUN)
+    with pytest.raises(InputError, match="at least 100, unless store=real"):
+        Anchor(references=99)
 
 
 @pytest.mark.parametrize("pretrained", [True, False])

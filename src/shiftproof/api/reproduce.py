@@ -8,7 +8,7 @@ from typing import Any
 
 from shiftproof.api.public import public
 from shiftproof.claims import anchor, best_recipe, forde, merging, useful
-from shiftproof.claims.claim import Claim, ClaimContext, Evidence, Experiment
+from shiftproof.claims.claim import SCALES, Claim, ClaimContext, Evidence, Experiment
 from shiftproof.claims.shifts import claims as on_shifts
 from shiftproof.core import files, formats, out_folder
 from shiftproof.core.errors import InputError, did_you_mean
@@ -23,17 +23,21 @@ from shiftproof.training.hardware import choose_device
 _MODULES = (on_shifts, anchor, forde, useful, merging, best_recipe)
 CLAIMS = {claim.name: claim for module in _MODULES for claim in module.CLAIMS}
 
+MAIN = ("anchor-corruptions", "useful-accuracy", "bang-zero-shot", "forde-corruptions")
+"""One for each line of research. Those that a CPU decides least well come first."""
+
+OUT = "shiftproof-claims"
 _RESULT, _TABLE, _PLOT = "result.json", "table.md", "plot.png"
 
 
 def list_claims() -> list[dict[str, Any]]:
-    """Each claim's `name`, `statement`, and expected time at the `small` and `paper` scales."""
+    """Each claim's `name`, `statement`, and expected time at `small`, `gpu` and `paper` scale."""
     return [
         {
             "name": claim.name,
             "statement": claim.statement,
-            "small": claim.small.expected_time,
-            "paper": claim.paper and claim.paper.expected_time,
+            **dict.fromkeys(SCALES),
+            **{scale: own.expected_time for scale, own in claim.experiments.items()},
         }
         for claim in CLAIMS.values()
     ]
@@ -44,7 +48,7 @@ def reproduce(
     name: str,
     *,
     scale: str = "small",
-    out: StrPath = "shiftproof-claims",
+    out: StrPath = OUT,
     data_root: StrPath | None = None,
     device: str | None = None,
     workers: int | None = None,
@@ -81,6 +85,7 @@ def reproduce(
         "scale": scale,
         "versions": versions(),
         "setting": evidence.setting,
+        "complete": evidence.is_complete,
         "findings": [finding.entry() for finding in evidence.findings],
         "table": table,
         "figures": list(evidence.figures),
@@ -92,6 +97,16 @@ def reproduce(
     return result | {"folder": str(folder)}
 
 
+def main_claims_left(out: StrPath) -> list[str]:
+    """Those that lack a result at the `gpu` scale, or lack a run in it."""
+    results = {name: Path(out) / f"{name}-gpu" / _RESULT for name in MAIN}
+    return [
+        name
+        for name, path in results.items()
+        if not (path.is_file() and formats.read_json(path, FORMAT).get("complete"))
+    ]
+
+
 def _find(name: str, scale: str) -> tuple[Claim, Experiment]:
     if name not in CLAIMS:
         raise InputError(
@@ -99,13 +114,12 @@ def _find(name: str, scale: str) -> tuple[Claim, Experiment]:
             f"Choose from {', '.join(CLAIMS)}."
         )
     claim = CLAIMS[name]
-    if choose(scale, ("small", "paper"), "--scale") == "small":
-        return claim, claim.small
-    if claim.paper is None:
+    if choose(scale, SCALES, "--scale") not in claim.experiments:
         raise InputError(
-            f"{name} is no experiment of a paper, so it has no such scale. Drop --scale."
+            f"{name} has no experiment at the {scale} scale. "
+            f"Give --scale {' or '.join(claim.experiments)}."
         )
-    return claim, claim.paper
+    return claim, claim.experiments[scale]
 
 
 def markdown_table(rows: Sequence[Sequence[str]]) -> str:

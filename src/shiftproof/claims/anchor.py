@@ -3,38 +3,33 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from torch import nn
-
 from shiftproof.claims.checks import Cell, Check, versus
 from shiftproof.claims.claim import Claim
 from shiftproof.claims.findings import LOWER, WITHIN_A_POINT, Expectation
-from shiftproof.claims.measures.anchored import MISMATCHED, protocol
+from shiftproof.claims.measures.anchored import (
+    MISMATCHED,
+    amp_auroc,
+    clean_with,
+    corrupted_with,
+    protocol,
+    spread_auroc,
+)
 from shiftproof.claims.measures.corrupted import Corrupted
 from shiftproof.claims.measures.measure import CLEAN, SHIFTED, Measure
 from shiftproof.claims.measures.other_data import anomaly_auroc, transfer
 from shiftproof.claims.measures.training import SHARPNESS
-from shiftproof.claims.settings import (
-    NOISY,
-    QUICK,
-    SIDE,
-    SPURIOUS,
-    THOUSAND,
-    WHOLE,
-    on_a_gpu,
-    paper_study,
-    varied,
-)
+from shiftproof.claims.settings import ON_A_GPU, THOUSAND, WHOLE, on_a_gpu, paper_study, varied
 from shiftproof.claims.studies import Studies
 from shiftproof.claims.study import StudyConfig
 from shiftproof.fitting.options import TrainingOptions
-from shiftproof.models.small_cnn import small_cnn
 
 _PLAIN, _UNMASKED, _MASKED = "erm", "anchor:mask=0", "anchor"
 _FORMS = (_PLAIN, _UNMASKED, "anchor:mask=0.25")  # The authors' rate on CIFAR.
 _UNIFORM = f"{_FORMS[-1]}:target=uniform"
 _TORCHVISION = "trivialaugment+mixup+cutmix+smooth+ema"
 _ON_IMAGENET = (_TORCHVISION, f"anchor:draw=batch+{_TORCHVISION}")
-_FEW, _FEW_UNMASKED = "anchor:references=100", "anchor:mask=0:references=100"
+_FEW, _FEW_UNMASKED = (f"{each}:references=100:store=real" for each in (_MASKED, _UNMASKED))
+_SAMPLE, _PENALTY = "anchor:per=sample", "anchor:per=penalty"
 _AUGMENTATIONS = ("mixup", "cutmix", "trivialaugment")
 _DOMAINS = ("real", "sketch", "clipart", "painting")
 
@@ -65,6 +60,7 @@ _HEADLINE = StudyConfig(
     training=TrainingOptions(model="large-cnn", epochs=54, batch_size=64),
 )
 _SWEEP = varied(_HEADLINE, "cifar10-wide-stem", model="wide-stem-cnn", epochs=18)
+_AFTER = "minutes, after anchor-corruptions"
 _TEN, _HUNDRED = _cifar("cifar10"), _cifar("cifar100")
 _VIT = _imagenet("vit_base_patch16_224")
 
@@ -103,11 +99,13 @@ def _corruptions(
     return Studies([study.of(*forms) for study in studies], measures, checks, time)
 
 
-def _references(studies: Sequence[StudyConfig], suite: Corrupted, time: str) -> Studies:
-    score = suite.accuracy()
+def _references(
+    studies: Sequence[StudyConfig], methods: Sequence[str], suite: Corrupted, time: str
+) -> Studies:
+    score, clean = suite.accuracy(), clean_with("real")
 
     def checks(at: str) -> list[Check]:
-        mismatched, matched = (Cell(at, _UNMASKED, each.title) for each in (MISMATCHED, CLEAN))
+        mismatched, matched = (Cell(at, _UNMASKED, each.title) for each in (MISMATCHED, clean))
         return [
             versus("With masking, all references beat 100", at, _MASKED, _FEW, score),
             versus(
@@ -126,8 +124,7 @@ def _references(studies: Sequence[StudyConfig], suite: Corrupted, time: str) -> 
             ),
         ]
 
-    methods = (_FEW_UNMASKED, _UNMASKED, _FEW, _MASKED)
-    return Studies([s.of(*methods) for s in studies], [score, CLEAN, MISMATCHED], checks, time)
+    return Studies([s.of(*methods) for s in studies], [score, clean, MISMATCHED], checks, time)
 
 
 def _protocols(study: StudyConfig, method: str, time: str) -> Studies:
@@ -149,20 +146,74 @@ def _protocols(study: StudyConfig, method: str, time: str) -> Studies:
     return Studies([study.of(method)], [CLEAN, *others], checks, time)
 
 
-def _masking(study: StudyConfig, suite: Corrupted, time: str) -> Studies:
+def _uncertainty(study: StudyConfig, time: str) -> Studies:
+    spread, amp = spread_auroc("Spread", "cifar100"), amp_auroc("AMP", "cifar100")
+    energy, nearest, default = (
+        anomaly_auroc(title, "cifar100", score)
+        for title, score in (("Energy", "energy"), ("Nearest", "knn"), ("Default", "mahalanobis"))
+    )
+
+    def checks(at: str) -> list[Check]:
+        """AMP's paper masks nothing, and takes the energy of a plain network."""
+        rivals = {
+            "its own energy": Cell(at, _UNMASKED, energy.title),
+            "a plain network's energy": Cell(at, _PLAIN, energy.title),
+            "the nearest neighbour": Cell(at, _UNMASKED, nearest.title),
+        }
+        papers = {("AMP", "a plain network's energy"): "+4.0, with LSUN as the anomalies"}
+        return [
+            Check(
+                f"{own} beats {name}",
+                [Cell(at, _UNMASKED, own)],
+                [cell],
+                paper=papers.get((own, name)),
+            )
+            for own in (spread.title, amp.title)
+            for name, cell in rivals.items()
+        ]
+
+    return Studies([study.of(*_FORMS)], [energy, nearest, default, spread, amp], checks, time)
+
+
+def _synthetic(study: StudyConfig, suite: Corrupted, time: str) -> Studies:
+    real, synthetic = (
+        (clean_with(x), corrupted_with(x, suite), spread_auroc(f"AUROC, {x}", "cifar100", x))
+        for x in ("real", "synthetic")
+    )
+    limits = {"a point, clean": 0.01, "a point, corrupted": 0.01, "2 points of AUROC": 0.02}
+    methods = {"Masked": _FORMS[-1], "Unmasked": _UNMASKED}
+
+    def checks(at: str) -> list[Check]:
+        return [
+            Check(
+                f"{name}: it costs under {text}",
+                [Cell(at, method, ours.title)],
+                [Cell(at, method, theirs.title)],
+                Expectation(least=-limit),
+            )
+            for name, method in methods.items()
+            for (text, limit), ours, theirs in zip(limits.items(), synthetic, real, strict=True)
+        ]
+
+    return Studies([study.of(*methods.values(), _UNIFORM)], [*synthetic, *real], checks, time)
+
+
+def _masking(
+    study: StudyConfig, masked: str, forms: Sequence[str], suite: Corrupted, time: str
+) -> Studies:
     score, auroc = suite.accuracy(), anomaly_auroc("Anomaly AUROC", "cifar100")
-    sample, penalty, uniform = "anchor:per=sample", "anchor:per=penalty", "anchor:target=uniform"
+    uniform = f"{masked}:target=uniform"
 
     def checks(at: str) -> list[Check]:
         little = Expectation(least=-0.02)
         return [
-            versus("Masking costs under 2 points of AUROC", at, _MASKED, _UNMASKED, auroc, little),
-            versus("Per sample is within a point", at, sample, _MASKED, score, WITHIN_A_POINT),
-            versus("The penalty is within a point", at, penalty, _MASKED, score, WITHIN_A_POINT),
-            versus("The true target beats the uniform one", at, _MASKED, uniform, score),
+            versus("Masking costs under 2 points of AUROC", at, masked, _UNMASKED, auroc, little),
+            versus("Per sample is within a point", at, _SAMPLE, masked, score, WITHIN_A_POINT),
+            versus("The penalty is within a point", at, _PENALTY, masked, score, WITHIN_A_POINT),
+            versus("The true target beats the uniform one", at, masked, uniform, score),
         ]
 
-    methods = (_UNMASKED, _MASKED, sample, penalty, uniform)
+    methods = (_UNMASKED, masked, *forms, uniform)
     return Studies([study.of(*methods)], [score, CLEAN, auroc], checks, time)
 
 
@@ -255,14 +306,6 @@ def _probes(
     return Studies([study.of(*forms)], measures, checks, time)
 
 
-def half_of_tiny_cnn(classes: int) -> nn.Module:
-    return small_cnn(3, classes, widths=(8, 16, 32), stride=2)
-
-
-def twice_tiny_cnn(classes: int) -> nn.Module:
-    return small_cnn(3, classes, widths=(32, 64, 128), stride=2)
-
-
 def _from_domain(source: str) -> Measure:
     others = [f"domainnet-{domain}" for domain in _DOMAINS if domain != source]
     return transfer(f"From {source}", f"domainnet-{source}", others, 40_000)
@@ -274,6 +317,7 @@ CLAIMS = (
         statement="Anchoring with masking beats it without, and that beats plain training, in "
         "accuracy and calibration, on the common and the C-bar corruptions.",
         small=_corruptions([_HEADLINE], (*_FORMS, _UNIFORM), THOUSAND, "11 h"),
+        gpu=_corruptions([_TEN], _FORMS, ON_A_GPU, on_a_gpu("an hour or two")),
         paper=_corruptions(
             [_TEN, _HUNDRED, *(_cifar(data, "cifar-wrn-40-2") for data in ("cifar10", "cifar100"))],
             _FORMS,
@@ -282,24 +326,42 @@ CLAIMS = (
         ),
     ),
     Claim(
+        name="anchor-uncertainty",
+        statement="The spread over references finds anomalies better than the energy does, and "
+        "than our nearest-neighbour score. So does AMP, which shrinks the logits by that spread.",
+        small=_uncertainty(_HEADLINE, _AFTER),
+        paper=_uncertainty(_TEN, on_a_gpu("six hours")),
+    ),
+    Claim(
+        name="anchor-synthetic",
+        statement="Our own question: does a model that keeps noise as its references do as well "
+        "as one that keeps training images?",
+        small=_synthetic(_HEADLINE, THOUSAND, _AFTER),
+    ),
+    Claim(
         name="anchor-references",
         statement="More references help only with masking. Without it, the network leans on the "
         "residual alone. The test with a mismatched reference is our own.",
-        small=_references([SIDE], QUICK, "4 min"),
-        paper=_references([_TEN, _HUNDRED], WHOLE, on_a_gpu("about a day")),
+        small=_references([_HEADLINE], _FORMS[1:], THOUSAND, _AFTER),
+        paper=_references(
+            [_TEN, _HUNDRED],
+            (_FEW_UNMASKED, _UNMASKED, _FEW, _MASKED),
+            WHOLE,
+            on_a_gpu("about a day"),
+        ),
     ),
     Claim(
         name="anchor-protocols",
         statement="One reference, several references and transduction are equally accurate.",
-        small=_protocols(_HEADLINE, _FORMS[-1], "30 min"),
+        small=_protocols(_HEADLINE, _FORMS[-1], _AFTER),
         paper=_protocols(_TEN, _FORMS[-1], on_a_gpu("two hours")),
     ),
     Claim(
         name="anchor-masking",
         statement="Masking costs little anomaly rejection, its three forms agree, and the true "
         "target is the one to use.",
-        small=_masking(SIDE, QUICK, "6 min"),
-        paper=_masking(_TEN, WHOLE, on_a_gpu("half a day")),
+        small=_masking(_HEADLINE, _FORMS[-1], (), THOUSAND, _AFTER),
+        paper=_masking(_TEN, _MASKED, (_SAMPLE, _PENALTY), WHOLE, on_a_gpu("half a day")),
     ),
     Claim(
         name="anchor-rates",
@@ -311,14 +373,13 @@ CLAIMS = (
     Claim(
         name="anchor-flatness",
         statement="Masking finds a flatter optimum.",
-        small=_flatness(_HEADLINE, _FORMS, "70 min"),
+        small=_flatness(_HEADLINE, _FORMS, _AFTER),
         paper=_flatness(_TEN, _FORMS, on_a_gpu("six hours")),
     ),
     Claim(
         name="anchor-on-top",
         statement="The gain under corruption survives mixup, CutMix, TrivialAugment, wrong labels "
         "and group DRO.",
-        small=_on_top(SIDE, NOISY, SPURIOUS, QUICK, "10 min"),
         paper=_on_top(
             _TEN,
             varied(_TEN, "cifar10-noisy-anchor", alter="noisy-labels"),
@@ -330,16 +391,6 @@ CLAIMS = (
     Claim(
         name="anchor-capacity",
         statement="The gain under corruption grows with the network.",
-        small=_capacity(
-            [
-                varied(SIDE, "cifar10-2k-narrow", model=half_of_tiny_cnn),
-                SIDE,
-                varied(SIDE, "cifar10-2k-wide", model=twice_tiny_cnn),
-            ],
-            (_PLAIN, _MASKED),
-            [QUICK.accuracy(), CLEAN],
-            "8 min",
-        ),
         paper=_capacity(
             [
                 *map(_imagenet, ("regnety_008", "deit_small_patch16_224")),
@@ -363,7 +414,7 @@ CLAIMS = (
                     "Other domains", "pacs-photo", ["pacs-art", "pacs-cartoon", "pacs-sketch"], 2000
                 ),
             ],
-            "70 min",
+            _AFTER,
         ),
         paper=_probes(
             _VIT, _ON_IMAGENET, list(map(_from_domain, _DOMAINS[:2])), on_a_gpu("months")

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from shiftproof.claims.checks import Check, versus
 from shiftproof.claims.claim import Claim, ClaimContext, Evidence
 from shiftproof.claims.measures.corrupted import Corrupted
 from shiftproof.claims.measures.measure import CLEAN, SECONDS
-from shiftproof.claims.settings import SIDE, varied
+from shiftproof.claims.settings import small_study
 from shiftproof.claims.studies import Studies
 from shiftproof.claims.study import StudyConfig
 from shiftproof.corruptions.catalogue import QUICK_SEVERITIES
@@ -44,9 +43,8 @@ class Search:
     expected_time: str
 
     def run(self, place: ClaimContext) -> Evidence:
-        studies = partial(Studies, about_short_runs=True)
         one_seed = replace(self.study, seeds=1)
-        search = studies([one_seed.of(*self.candidates)], [_CHOOSING], lambda _: [], "").run(place)
+        search = Studies([one_seed.of(*self.candidates)], [_CHOOSING], lambda _: [], "").run(place)
         scores = {row["method"]: row["runs"].get(_CHOOSING.title, [0]) for row in search.figures}
         winner = max(scores, key=scores.__getitem__)
         others = [method for method in (_PLAIN, *self.rivals) if method != winner]
@@ -55,7 +53,7 @@ class Search:
             return [versus(f"{winner} beats {m}", at, winner, m, _REPORTED) for m in others]
 
         measures = [_REPORTED, CLEAN, SECONDS]
-        final = studies([self.study.of(*others, winner)], measures, checks, "").run(place)
+        final = Studies([self.study.of(*others, winner)], measures, checks, "").run(place)
         tried = {method: score for method, score, _ in search.rows}
         rows = {method: [method, tried.pop(method, ""), *cells] for method, *cells in final.rows}
         blank = [""] * (len(final.header) - 1)
@@ -74,7 +72,7 @@ CLAIMS = (
         "accurate under corruption? It is chosen on validation images and the four held-out "
         "corruptions, and reported on test images and the 15 others.",
         small=Search(
-            varied(SIDE, "cifar10-best-recipe", limit=2500, epochs=16),
+            small_study("cifar10-best-recipe", limit=2500, epochs=16),
             _CANDIDATES,
             (_LONGER, *_SINGLE),
             "17 min",

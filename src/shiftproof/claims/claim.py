@@ -11,6 +11,8 @@ from shiftproof.claims.findings import Finding
 from shiftproof.core.progress import Progress
 from shiftproof.data.reading import Reading
 
+SCALES = ("small", "gpu", "paper")
+
 
 @dataclass(frozen=True)
 class ClaimContext:
@@ -31,7 +33,10 @@ class ClaimContext:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What was found, a table for people, the figures behind it, and a plot."""
+    """What was found, a table for people, the figures behind it, and a plot.
+
+    It `is_complete` unless a run failed.
+    """
 
     setting: str
     findings: Sequence[Finding]
@@ -39,6 +44,7 @@ class Evidence:
     rows: Sequence[Sequence[str]]
     figures: Sequence[dict[str, Any]]
     plot: Figure
+    is_complete: bool = True
 
 
 class Experiment(Protocol):
@@ -50,9 +56,20 @@ class Experiment(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Claim:
-    """A question from a paper's reviewers has no `paper` scale."""
+    """Its experiment at each scale.
+
+    Attributes:
+        small: For a CPU. None where a CPU cannot decide the claim.
+        gpu: The `paper` scale's main comparison, on CIFAR-10 alone.
+        paper: None for a question of the paper's reviewers, or of our own.
+    """
 
     name: str
     statement: str
-    small: Experiment
+    small: Experiment | None = None
+    gpu: Experiment | None = None
     paper: Experiment | None = None
+
+    @property
+    def experiments(self) -> dict[str, Experiment]:
+        return {scale: own for scale in SCALES if (own := getattr(self, scale))}

@@ -10,7 +10,6 @@ from scipy.special import stdtrit
 from shiftproof.report import wording
 
 HOLDS, REVERSED, UNCLEAR, NOT_RUN = "holds", "reversed", "too small to tell", "not run"
-UNDERTRAINED = "undertrained"
 
 
 class Estimate(NamedTuple):
@@ -60,18 +59,13 @@ WITHIN_A_POINT = Expectation(-0.01, 0.01)
 
 @dataclass(frozen=True)
 class Finding:
-    """`paper` is the paper's own figure, where we have it. `in_points` is for rates.
-
-    Attributes:
-        undertrained: Its runs were too short to speak for or against a paper.
-    """
+    """`paper` is the paper's own figure, where we have it. `in_points` is for rates."""
 
     text: str
     estimate: Estimate | None
     expected: Expectation = HIGHER
     paper: str | None = None
     in_points: bool = True
-    undertrained: bool = False
 
     def entry(self) -> dict[str, Any]:
         """As `result.json` holds it."""
@@ -80,8 +74,6 @@ class Finding:
             "text": self.text,
             "paper": self.paper,
             "ours": found.written(in_points=self.in_points) if found else wording.UNKNOWN,
-            "outcome": UNDERTRAINED
-            if self.undertrained and found
-            else self.expected.outcome(found),
+            "outcome": self.expected.outcome(found),
             **(found._asdict() if found else dict.fromkeys(Estimate._fields)),
         }

@@ -7,13 +7,20 @@ from shiftproof.claims.checks import Check, versus
 from shiftproof.claims.claim import Claim
 from shiftproof.claims.findings import LOWER
 from shiftproof.claims.forde_toy import MiniBatches
+from shiftproof.claims.forde_transfer import Transfer
 from shiftproof.claims.measures.corrupted import Corrupted
 from shiftproof.claims.measures.measure import CLEAN
-from shiftproof.claims.measures.other_data import anomaly_auroc
-from shiftproof.claims.settings import SIDE, THOUSAND, WHOLE, on_a_gpu, paper_study, varied
+from shiftproof.claims.settings import (
+    ON_A_GPU,
+    THOUSAND,
+    WHOLE,
+    on_a_gpu,
+    paper_study,
+    small_study,
+    varied,
+)
 from shiftproof.claims.studies import Studies
 from shiftproof.claims.study import StudyConfig
-from shiftproof.fitting.options import TrainingOptions
 
 _RIVALS = {
     "an ensemble at equal cost": None,
@@ -38,11 +45,18 @@ _TEN = {
         for space in ("weight", "function", "feature")
     },
 }
-_HEADLINE = replace(
-    varied(SIDE, "cifar10-15k-forde", model="slim-cnn", limit=15_000),
-    fewest_steps=1000,  # The stronger repulsion acts this early.
-)
+_HEADLINE = small_study("cifar10-15k-forde", "slim-cnn", epochs=10, limit=15_000)
 _LIGHT = varied(_HEADLINE, "cifar10-15k-forde-tiny", model="tiny-cnn")
+# The paper's ViT is this one before its fine-tuning on ImageNet-1k.
+_TRANSFER = Transfer(
+    model="hf:google/vit-base-patch16-224",
+    images=8000,
+    tested=2250,
+    anomalies=("cifar100",),
+    epochs=25,
+    seeds=4,
+    expected_time="3.5 h on one core",
+)
 
 
 def _paper(data: str, schedule: str = "to-a-hundredth", **changes: object) -> StudyConfig:
@@ -128,25 +142,15 @@ def _diversity(study: StudyConfig, forms: dict[str, str], suite: Corrupted, time
     return Studies([study.of(plain, forde, f"{forde}:mix=0")], measures, checks, time)
 
 
-def _transfer(
-    name: str, training: TrainingOptions, forms: dict[str, str], others: Sequence[str], time: str
-) -> Studies:
-    plain, forde = (f"{forms[kind]}:frozen=true" for kind in ("ensemble", "forde"))
-    measures = [anomaly_auroc(f"AUROC, {data}", data, "epistemic") for data in others]
-
-    def checks(at: str) -> list[Check]:
-        return [versus(f"{each.title}: higher", at, forde, plain, each) for each in measures]
-
-    study = StudyConfig(name=name, data="cifar10", training=training, methods=(plain, forde))
-    return Studies([study], [*measures, CLEAN], checks, time)
-
-
 CLAIMS = (
     Claim(
         name="forde-corruptions",
         statement="FoRDE with PCA beats an ensemble and the other repulsions under corruption, in "
         "accuracy, NLL and ECE.",
         small=_corruptions([_HEADLINE], _THREE, THOUSAND, "1 h"),
+        gpu=_corruptions(
+            [_CIFAR10], {x: _TEN[x] for x in ("ensemble", "forde")}, ON_A_GPU, on_a_gpu("two days")
+        ),
         paper=_corruptions([_CIFAR10, _CIFAR100, _TINY], _TEN, WHOLE, on_a_gpu("about a month")),
     ),
     Claim(
@@ -164,21 +168,16 @@ CLAIMS = (
     ),
     Claim(
         name="forde-transfer",
-        statement="On frozen features, its epistemic uncertainty finds anomalies better than an "
-        "ensemble's.",
-        small=_transfer(
-            "cifar10-frozen-resnet18",
-            TrainingOptions(model="resnet18.a1_in1k", size=48, limit=2000, epochs=5),
-            _THREE,
-            ["cifar100"],
-            "3 min",
-        ),
-        paper=_transfer(
-            "cifar10-frozen-vit",
-            TrainingOptions(model="hf:google/vit-base-patch16-224", epochs=10),
-            _TEN,
-            ["cifar100", "cinic10"],
-            on_a_gpu("a few hours"),
+        statement="As heads on frozen features, it beats an ensemble under corruption, and its "
+        "epistemic uncertainty finds anomalies better.",
+        small=_TRANSFER,
+        paper=replace(
+            _TRANSFER,
+            images=50_000,
+            tested=10_000,
+            anomalies=("cifar100", "cinic10"),
+            epochs=80,
+            expected_time=on_a_gpu("a few hours"),
         ),
     ),
     Claim(

@@ -6,6 +6,7 @@ from shiftproof.claims.diversification import Diversification
 from shiftproof.claims.measures.measure import CLEAN, FALSE_FALSE_TRUE, SHIFTED, on_sets
 from shiftproof.claims.multicolor import MultiColor
 from shiftproof.claims.settings import on_a_gpu
+from shiftproof.claims.shifts.zero_shot import ZERO_SHOT
 from shiftproof.claims.studies import Studies
 from shiftproof.claims.study import StudyConfig
 from shiftproof.core.set_names import SHIFT
@@ -78,4 +79,4 @@ _BANG = Claim(
     paper=_bang(_IMAGENET, "wise:alpha=0", on_a_gpu("days, and 220 GB of disk,")),
 )
 
-CLAIMS = (_THEORY, _MULTICOLOR, _BANG)
+CLAIMS = (_THEORY, _MULTICOLOR, _BANG, ZERO_SHOT)

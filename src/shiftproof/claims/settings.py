@@ -8,22 +8,13 @@ from shiftproof.claims.study import StudyConfig
 from shiftproof.corruptions.catalogue import QUICK_SEVERITIES
 from shiftproof.fitting.options import TrainingOptions
 
-SIDE = StudyConfig(
-    name="cifar10-2k",
-    data="cifar10",
-    training=TrainingOptions(model="tiny-cnn", epochs=10, limit=2000),
-)
-NOISY = replace(SIDE, name="cifar10n-2k", data="cifar10n", test="cifar10")
-SPURIOUS = replace(
-    SIDE,
-    name="cifar10-spurious-colour",
-    training=replace(SIDE.training, limit=8000, epochs=4, alter="spurious-colour"),
-    goal="worst-group",
-)
-
-QUICK = Corrupted("main", 300, QUICK_SEVERITIES)
 THOUSAND = Corrupted("main", 1000, QUICK_SEVERITIES)
 WHOLE = Corrupted("main", 10_000)
+ON_A_GPU = Corrupted("main", 2000)  # As many as stay in memory, so that each is corrupted once.
+
+
+def small_study(name: str, model: str = "tiny-cnn", **training: Any) -> StudyConfig:
+    return StudyConfig(name=name, data="cifar10", training=TrainingOptions(model=model, **training))
 
 
 def varied(study: StudyConfig, name: str, **training: Any) -> StudyConfig:

@@ -16,7 +16,6 @@ class Studies:
     """The table's gain is in the first of the `measures`.
 
     `checks` gives those of each study by its name, and `across` has those between studies.
-    A question that is `about_short_runs` gets its verdict from them.
     """
 
     studies: Sequence[StudyConfig]
@@ -24,7 +23,6 @@ class Studies:
     checks: Callable[[str], Sequence[Check]]
     expected_time: str
     across: Sequence[Check] = ()
-    about_short_runs: bool = False
 
     @property
     def all_checks(self) -> list[Check]:
@@ -39,18 +37,16 @@ class Studies:
     def run(self, place: ClaimContext) -> Evidence:
         self._check_data(place)
         readings: dict[Cell, Reading] = {}
-        settings, undertrained = [], False
+        settings, is_complete = [], True
         for study in self.studies:
             finished = study.run(place)
             settings.append(finished.setting)
             readings |= self._read(finished)
-            undertrained |= not self.about_short_runs and finished.is_undertrained
-        findings = [
-            replace(check.finding(readings, self.measures), undertrained=undertrained)
-            for check in self.all_checks
-        ]
+            is_complete &= all(len(finished.runs(each)) == study.seeds for each in study.methods)
+        findings = [check.finding(readings, self.measures) for check in self.all_checks]
         methods = {study.name: study.methods for study in self.studies}
-        return tabulated(" ".join(settings), findings, methods, self.measures, readings)
+        evidence = tabulated(" ".join(settings), findings, methods, self.measures, readings)
+        return replace(evidence, is_complete=is_complete)
 
     def _check_data(self, place: ClaimContext) -> None:
         """The last study's data must not be missed after hours."""

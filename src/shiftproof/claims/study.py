@@ -25,11 +25,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True)
 class StudyConfig:
-    """`name` is its folder. Claims that give the same name and settings share its runs.
-
-    Attributes:
-        fewest_steps: Shorter runs from scratch get no verdict. The papers take 78,000 or more.
-    """
+    """`name` is its folder. Claims that give the same name and settings share its runs."""
 
     name: str
     data: str
@@ -41,7 +37,6 @@ class StudyConfig:
     goal: str | None = "test"
     seeds: int = 3
     recipe: Mapping[str, Any] = field(default_factory=dict)
-    fewest_steps: int = 5000
 
     @property
     def needed_data(self) -> list[str]:
@@ -96,12 +91,6 @@ class Finished:
             f"of {self.declared.data}{altered}, for {setup['recipe']['epochs']} epochs in "
             f"{setup['precision']}, over {seeds} seed{'s' * (seeds > 1)}."
         )
-
-    @property
-    def is_undertrained(self) -> bool:
-        """A pretrained network needs few steps."""
-        longest = max(run["steps"] for run in self.results["runs"])
-        return not self.results["setup"]["pretrained"] and longest < self.declared.fewest_steps
 
     def runs(self, method: str) -> list[RunFolder]:
         return [run for run in self.folder.finished_runs(method) if run.seed < self.declared.seeds]

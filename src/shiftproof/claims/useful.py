@@ -1,27 +1,37 @@
 """The claims of USEFUL's paper, and its reviewers' questions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from shiftproof.claims.checks import Cell, Check, versus
 from shiftproof.claims.claim import Claim
 from shiftproof.claims.findings import LOWER, WITHIN_A_POINT, Expectation
 from shiftproof.claims.measures.measure import CLEAN, STEPS, WORST_GROUP
 from shiftproof.claims.measures.training import SHARPNESS, TRAINING_ERROR, agreement
-from shiftproof.claims.settings import (
-    NOISY,
-    SIDE,
-    SPURIOUS,
-    on_a_gpu,
-    paper_study,
-    varied,
-)
+from shiftproof.claims.settings import on_a_gpu, paper_study, small_study, varied
 from shiftproof.claims.studies import Studies
 from shiftproof.claims.study import StudyConfig
 from shiftproof.claims.useful_toy import Toy
 from shiftproof.fitting.options import TrainingOptions
 
 # Few images and many epochs, so that the training error ends near zero as in the paper.
-_HEADLINE = varied(SIDE, "cifar10-4k-fitted", limit=4000, epochs=80)
+_HEADLINE = small_study("cifar10-4k-fitted", limit=4000, epochs=80)
+# With no augmentation, these reach that error in a fraction of the steps.
+_MLP = replace(
+    small_study(
+        "cifar10-mlp", "mlp", limit=30_000, epochs=20, lr=0.1, weight_decay=5e-4, flip=False
+    ),
+    recipe={"optimizer": "sgd", "shift": 0},
+    seeds=20,
+)
+_FITTED = replace(small_study("", limit=4000, epochs=25, flip=False), recipe={"shift": 0}, seeds=5)
+_NOISY = replace(_FITTED, name="cifar10n-fitted", data="cifar10n", test="cifar10")
+_LONG_TAIL = varied(_FITTED, "cifar10-long-tail-fitted", limit=10_000, alter="long-tail:ratio=10")
+_SPURIOUS = replace(
+    varied(_FITTED, "cifar10-colour-fitted", alter="spurious-colour:agreement=0.9"),
+    goal="worst-group",
+)
+_TAIL_STEPS = "erm:epochs=45"  # About as many as USEFUL takes there.
 _UNGUARDED, _PAPER_SAM = "useful:guard=false", "sam:rho=0.1"
 _FOR_GROUPS = ("balance:by=group", "groupdro", "dfr", "irm", "useful", _UNGUARDED, "jtt", "eiil")
 
@@ -67,6 +77,18 @@ def _accuracy(forms: Sequence[tuple[StudyConfig, str]], sam: str, time: str) -> 
     return Studies(studies, [CLEAN, STEPS], checks, time)
 
 
+def _against_sgd(study: StudyConfig, useful: str, longer: str, time: str) -> Studies:
+    """`longer` takes about as many steps as USEFUL and its warm-up."""
+
+    def checks(at: str) -> list[Check]:
+        return [
+            versus("It improves SGD", at, useful, "erm", CLEAN, paper="Mostly under +1"),
+            versus("It beats SGD at equal steps", at, useful, longer, CLEAN),
+        ]
+
+    return Studies([study.of("erm", useful, longer)], [CLEAN, STEPS, TRAINING_ERROR], checks, time)
+
+
 def _at_equal_cost(study: StudyConfig, longer: str, doubled: str, time: str) -> Studies:
     """`longer` takes as many steps as USEFUL and its warm-up. `doubled` costs as much as SAM."""
     useful, random = _UNGUARDED, f"{_UNGUARDED}:select=random"
@@ -86,31 +108,31 @@ def _at_equal_cost(study: StudyConfig, longer: str, doubled: str, time: str) -> 
     return Studies([study.of(*methods)], [CLEAN, STEPS, TRAINING_ERROR], checks, time)
 
 
-def _choices(study: StudyConfig, later_epoch: int, time: str) -> Studies:
-    signals = [agreement("AUROC of loss", "loss"), agreement("AUROC of forgetting", "forgetting")]
+def _choices(study: StudyConfig, useful: str, later_epoch: int, time: str) -> Studies:
+    signals = [agreement(f"AUROC of {signal}", signal, useful) for signal in ("loss", "forgetting")]
     same = (f"epoch={later_epoch}", "layer=features", "factor=3", "select=loss")
-    upweight = "useful:mode=upweight"
+    upweight = f"{useful}:mode=upweight"
 
     def checks(at: str) -> list[Check]:
         return [
             *(
                 versus(
-                    f"{s} changes under a point", at, f"useful:{s}", "useful", CLEAN, WITHIN_A_POINT
+                    f"{s} changes under a point", at, f"{useful}:{s}", useful, CLEAN, WITHIN_A_POINT
                 )
                 for s in same
             ),
-            versus("Upsampling beats upweighting", at, "useful", upweight, CLEAN),
+            versus("Upsampling beats upweighting", at, useful, upweight, CLEAN),
             *(
                 Check(
                     f"{each.title}, for telling slow from fast, is above chance",
-                    [Cell(at, "useful", each.title)],
+                    [Cell(at, useful, each.title)],
                     expected=Expectation(least=0.5),
                 )
                 for each in signals
             ),
         ]
 
-    methods = ("erm", "useful", *(f"useful:{setting}" for setting in same), upweight)
+    methods = ("erm", useful, *(f"{useful}:{setting}" for setting in same), upweight)
     return Studies([study.of(*methods)], [CLEAN, STEPS, *signals], checks, time)
 
 
@@ -126,20 +148,24 @@ def _flatness(study: StudyConfig, useful: str, sam: str, time: str) -> Studies:
     return Studies([study.of("erm", useful, sam)], [SHARPNESS], checks, time)
 
 
-def _groups(study: StudyConfig, controls: Sequence[StudyConfig], time: str) -> Studies:
+def _groups(study: StudyConfig, time: str) -> Studies:
     def checks(at: str) -> list[Check]:
         return [
-            versus(f"{method} raises it", at, method, "erm", WORST_GROUP)
-            for method in ("useful", _UNGUARDED, "jtt", "eiil", "groupdro", "irm", "dfr")
+            *(
+                versus(f"{x} raises the worst group", at, x, "erm", WORST_GROUP)
+                for x in _FOR_GROUPS
+            ),
+            versus("useful raises the mean accuracy", at, "useful", "erm", CLEAN),
         ]
 
-    studies = [study.of("erm", *_FOR_GROUPS), *(control.of("erm") for control in controls)]
-    return Studies(studies, [WORST_GROUP, CLEAN, STEPS], checks, time)
+    measures = [WORST_GROUP, CLEAN, STEPS, TRAINING_ERROR]
+    return Studies([study.of("erm", *_FOR_GROUPS)], measures, checks, time)
 
 
 def _limit_checks(at: str) -> list[Check]:
     return [
         versus("It still improves SGD", at, "useful", "erm", CLEAN),
+        versus("It beats SGD at equal steps", at, "useful", _TAIL_STEPS, CLEAN),
         versus("The guard helps", at, "useful", _UNGUARDED, CLEAN),
         versus("It beats balancing", at, "useful", "balance", CLEAN),
         versus("The factor per class helps", at, "useful", "useful:per_class=false", CLEAN),
@@ -159,6 +185,9 @@ CLAIMS = (
         statement="USEFUL improves SGD and SAM, and beats a random choice of examples. The small "
         "scale asks this at equal cost, and the paper's adds TrivialAugment, JTT and EIIL.",
         small=_at_equal_cost(_HEADLINE, "erm:epochs=120", "erm:epochs=160", "45 min"),
+        gpu=_against_sgd(
+            _paper("cifar10"), _as_published(8), "erm:epochs=280", on_a_gpu("an hour or two")
+        ),
         paper=_accuracy(
             [
                 (_paper("cifar10"), _as_published(8)),
@@ -170,11 +199,18 @@ CLAIMS = (
         ),
     ),
     Claim(
+        name="useful-mlp",
+        statement="USEFUL improves an MLP. Twenty seeds can show a gain of a third of a point.",
+        small=_against_sgd(_MLP, _UNGUARDED, "erm:epochs=30", "1.7 h on one core"),
+    ),
+    Claim(
         name="useful-choices",
         statement="The epoch, layer and factor matter little, upsampling beats upweighting, and "
         "the clusters agree with each example's loss and forgetting count.",
-        small=_choices(SIDE, 3, "6 min"),
-        paper=_choices(_paper("cifar10"), 40, on_a_gpu("about a day")),
+        small=_choices(
+            replace(_MLP, seeds=8), _UNGUARDED, 4, "1.4 h on one core, after useful-mlp"
+        ),
+        paper=_choices(_paper("cifar10"), "useful", 40, on_a_gpu("about a day")),
     ),
     Claim(
         name="useful-flatness",
@@ -185,12 +221,7 @@ CLAIMS = (
     Claim(
         name="useful-groups",
         statement="USEFUL raises worst-group accuracy, beside JTT, EIIL, group DRO, IRM and DFR.",
-        # The control shows what the worst group scores where colour tells nothing.
-        small=_groups(
-            SPURIOUS,
-            [varied(SPURIOUS, "cifar10-random-colour", alter="spurious-colour:agreement=0.5")],
-            "10 min",
-        ),
+        small=_groups(_SPURIOUS, "1 h on one core"),
         paper=_groups(
             StudyConfig(
                 name="waterbirds",
@@ -198,25 +229,20 @@ CLAIMS = (
                 training=TrainingOptions(model="resnet50.a1_in1k", pretrained=True, epochs=30),
                 goal="worst-group",
             ),
-            [],
             on_a_gpu("a few hours"),
         ),
     ),
     Claim(
         name="useful-limits",
-        statement="Does USEFUL still help with wrong labels, with a long tail, or when every image "
-        "has an easy feature?",
+        statement="Does USEFUL still help with wrong labels, or with a long tail?",
         small=Studies(
             [
-                NOISY.of("erm", "useful", _UNGUARDED),
-                varied(SIDE, "cifar10-long-tail", limit=8000, alter="long-tail").of(
-                    "erm", "balance", "useful", "useful:per_class=false"
-                ),
-                varied(SIDE, "cifar10-pasted-digit", alter="pasted-digit").of("erm", "useful"),
+                _NOISY.of("erm", "useful", _UNGUARDED),
+                _LONG_TAIL.of("erm", "balance", "useful", "useful:per_class=false", _TAIL_STEPS),
             ],
-            [CLEAN, STEPS],
+            [CLEAN, STEPS, TRAINING_ERROR],
             _limit_checks,
-            "8 min",
+            "1 h on one core",
         ),
     ),
 )

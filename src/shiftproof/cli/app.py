@@ -10,10 +10,8 @@ from typing import Annotated, Any
 import typer
 
 import shiftproof
-from shiftproof.cli import options as o
 from shiftproof.cli import tables
-from shiftproof.cli.commands import images, models, studies
-from shiftproof.cli.keywords import keywords
+from shiftproof.cli.commands import images, models, reproduce, studies
 from shiftproof.core.allocator import keep_freed_memory
 from shiftproof.core.errors import InputError, InputWarning, warn
 from shiftproof.core.files import unwritable
@@ -49,30 +47,9 @@ def overview(
 for command in (
     *(studies.auto, studies.demo, studies.compare, models.train, studies.evaluate),
     *(models.predict, models.export, models.calibrate, models.adapt, models.merge),
-    *(images.corrupt, images.check, studies.report),
+    *(images.corrupt, images.check, studies.report, reproduce.reproduce),
 ):
     app.command()(command)
-
-
-@app.command()
-def reproduce(
-    name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="A claim. Without one, they are listed.")
-    ] = None,
-    scale: o.Scale = None,
-    out: o.ClaimsOut = None,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    data_root: o.DataRoot = None,
-    device: o.Device = None,
-    quiet: o.Quiet = False,
-) -> None:
-    """Put one of the papers' claims to the test. Run it again to resume."""
-    arguments = keywords(locals())
-    if name is None:
-        tables.show_claims(shiftproof.list_claims())
-    else:
-        tables.show_evidence(shiftproof.reproduce(**arguments))
 
 
 @app.command()

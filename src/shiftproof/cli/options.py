@@ -56,7 +56,11 @@ ClaimsOut = Annotated[
     _option(_MAIN, "DIR", "The folder for the results. Default: shiftproof-claims.", "--out"),
 ]
 Scale = Annotated[
-    str | None, _option(_MAIN, "small|paper", "small, the default, is sized for two cores.")
+    str | None, _option(_MAIN, "small|gpu|paper", "small, the default, is sized for a CPU.")
+]
+Minutes = Annotated[
+    float | None,
+    _option(_MAIN, "N", "Stop after this long. With no NAME, run the main claims on a GPU."),
 ]
 DataRoot = Annotated[Path | None, _option(_MAIN, "DIR", "Where data sets given by name are kept.")]
 Config = Annotated[Path | None, _option(_MAIN, "FILE.toml", "Options from a file; typed ones win.")]

@@ -122,8 +122,9 @@ def show_methods(methods: Sequence[Mapping[str, Any]]) -> None:
 
 
 def show_claims(claims: Sequence[Mapping[str, Any]]) -> None:
-    rows = [[c["name"], c["statement"], c["small"], c["paper"] or "–"] for c in claims]
-    _show_table(["name", "claim", "small, on two cores", "paper"], rows, justify="left")
+    scales = ("small", "gpu", "paper")
+    rows = [[c["name"], c["statement"], *(c[x] or "–" for x in scales)] for c in claims]
+    _show_table(["name", "claim", *scales], rows, justify="left")
     say("Run one with: shiftproof reproduce NAME")
 
 

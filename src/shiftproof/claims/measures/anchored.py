@@ -1,4 +1,4 @@
-"""Saved anchored models, with other references than those they ship with."""
+"""Saved anchored models, with other references or another use of them than they ship with."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -6,12 +6,20 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from shiftproof.claims.measures.corrupted import Corrupted
 from shiftproof.claims.measures.measure import Answers, Measure, answers
+from shiftproof.claims.measures.other_data import auroc_of
 from shiftproof.claims.study import Finished
 from shiftproof.core.set_names import TEST
-from shiftproof.evaluation.logits import batch_size
+from shiftproof.data.pixels import Pixels
+from shiftproof.evaluation.logits import compute_logits, in_batches
+from shiftproof.fitting.learner import Learner
+from shiftproof.methods.spec import parse_spec
 from shiftproof.models.anchoring.network import AnchoredNetwork, Prediction
+from shiftproof.models.classifier import Classifier
 from shiftproof.study.storage.folder import RunFolder
+
+Store = Literal["real", "synthetic"]
 
 
 def protocol(title: str, predict: Literal["mean", "nearest"]) -> Measure:
@@ -22,6 +30,38 @@ def protocol(title: str, predict: Literal["mean", "nearest"]) -> Measure:
     return _accuracy(title, f"predict-{predict}", logits)
 
 
+def clean_with(store: Store) -> Measure:
+    return _accuracy(f"Clean, {store}", f"clean-{store}", AnchoredNetwork.__call__, store)
+
+
+def corrupted_with(store: Store, suite: Corrupted) -> Measure:
+    return suite.accuracy(
+        f"Corrupted, {store}", (store, lambda study, run: _model(study, run, store))
+    )
+
+
+def spread_auroc(title: str, data: str, store: Store | None = None) -> Measure:
+    def scores(study: Finished, run: RunFolder, images: Pixels) -> Tensor:
+        model = _model(study, run, store)
+        return in_batches(model, images, lambda x: {"u": model.reference_spread(x)})["u"]
+
+    return _if_anchored(auroc_of(title, data, f"spread-{store}", scores))
+
+
+def amp_auroc(title: str, data: str) -> Measure:
+    """The mean logits are shrunk by the spread, and then scored by their distance from uniform.
+
+    This is the score of the code at LLNL/AMP.
+    """
+
+    def scores(study: Finished, run: RunFolder, images: Pixels) -> Tensor:
+        model = _model(study, run, None)
+        _network(model).prediction = Prediction(predict="mean", rescale=True)
+        return compute_logits(model, images)[0].double().log_softmax(dim=1).mean(dim=1)
+
+    return _if_anchored(auroc_of(title, data, "amp", scores))
+
+
 def _mismatched(network: AnchoredNetwork, inputs: Tensor) -> Tensor:
     """[r′, x − r]: only a network that ignores its reference is unharmed."""
     subtracted, shown = network.references[:2]
@@ -29,22 +69,49 @@ def _mismatched(network: AnchoredNetwork, inputs: Tensor) -> Tensor:
 
 
 def _accuracy(
-    title: str, name: str, logits: Callable[[AnchoredNetwork, Tensor], Tensor]
+    title: str,
+    name: str,
+    logits: Callable[[AnchoredNetwork, Tensor], Tensor],
+    store: Store | None = None,
 ) -> Measure:
-    def read(study: Finished, run: RunFolder) -> Answers | None:
-        model, test = study.model(run, folded=False), study.runner.sets.images[TEST]
-        if not isinstance(network := model.members[0], AnchoredNetwork):
-            return None
+    def read(study: Finished, run: RunFolder) -> Answers:
+        test = study.runner.sets.images[TEST]
 
-        @torch.no_grad()
         def compute() -> dict[str, Tensor]:
-            batches = (some.to(model.device) for some in test.images.split(batch_size(model)))
-            guesses = [logits(network, model.network_inputs(b)).argmax(dim=1) for b in batches]
-            return {"correct": torch.cat(guesses).cpu() == test.known_labels}
+            model = _model(study, run, store)
+
+            def guess(images: Tensor) -> dict[str, Tensor]:
+                return {"class": logits(_network(model), model.network_inputs(images)).argmax(1)}
+
+            return {"correct": in_batches(model, test.images, guess)["class"] == test.known_labels}
 
         return answers(TEST, test, study.kept(run, name, compute)["correct"])
 
-    return Measure(title, read)
+    return _if_anchored(Measure(title, read))
 
 
-MISMATCHED = _accuracy("Mismatched reference", "mismatched", _mismatched)
+def _if_anchored(measure: Measure) -> Measure:
+    def read(study: Finished, run: RunFolder) -> float | Answers | None:
+        is_anchored = "anchor" in parse_spec(study.record(run)["method"]).settings
+        return measure.read(study, run) if is_anchored else None
+
+    return Measure(measure.title, read, needs=measure.needs)
+
+
+def _model(study: Finished, run: RunFolder, store: Store | None) -> Classifier:
+    """With the references that training would have kept under that `store`, or else its own."""
+    model = study.model(run, folded=False)
+    if store:
+        spec = parse_spec(f"anchor:store={store}")
+        untrained = Learner.of(study.runner.context, spec, run.seed, dry_run=True).model
+        _network(model).references.copy_(_network(untrained).references)
+    return model
+
+
+def _network(model: Classifier) -> AnchoredNetwork:
+    network = model.members[0]
+    assert isinstance(network, AnchoredNetwork)
+    return network
+
+
+MISMATCHED = _accuracy("Mismatched reference", "mismatched", _mismatched, "real")

@@ -1,6 +1,6 @@
 """Saved models on other data: as anomalies, and as a new task for their features."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
@@ -12,6 +12,7 @@ from shiftproof.claims.measures.measure import Answers, Measure, answers
 from shiftproof.claims.study import Finished
 from shiftproof.core.set_names import TEST
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.pixels import Pixels
 from shiftproof.data.sources import open_evaluation_set
 from shiftproof.data.storage import default_root
 from shiftproof.evaluation.logits import compute_outputs
@@ -24,31 +25,43 @@ from shiftproof.study.storage.folder import RunFolder
 _ANOMALIES = 2000
 
 
-def anomaly_auroc(title: str, data: str, score: str | None = None) -> Measure:
-    """On 2,000 images of each side. Without a `score`, by the one that the model abstains on.
+def anomalies_in(data: str, root: Path | None) -> str:
+    """NAME-test-2000.npz in the data root stands in for the whole set, and saves its download."""
+    sample = (root or default_root()) / f"{data}-test-{_ANOMALIES}.npz"
+    return str(sample) if sample.is_file() else data
 
-    NAME-test-2000.npz in the data root stands in for the whole set, and saves its download.
-    """
 
-    def found_in(root: Path | None) -> str:
-        sample = (root or default_root()) / f"{data}-test-{_ANOMALIES}.npz"
-        return str(sample) if sample.is_file() else data
+def evenly_spaced(images: Pixels, most: int) -> Pixels:
+    return images.subset(spread_over(len(images), most))
+
+
+def auroc_of(
+    title: str, data: str, name: str, scores: Callable[[Finished, RunFolder, Pixels], Tensor]
+) -> Measure:
+    """How well `scores` tell 2,000 images of `data` from as many test images."""
 
     def read(study: Finished, run: RunFolder) -> float:
         def compute() -> dict[str, Tensor]:
-            model, scores = study.model(run), []
-            others = _read(study, found_in(study.place.data_root), labelled=False)
-            for whole in (study.runner.sets.images[TEST], others):
-                outputs = compute_outputs(model, whole.images[spread_over(len(whole), _ANOMALIES)])
-                said = pool(outputs["logits"], model.temperature)
-                scores.append(
-                    anomaly_scores(score or model.thresholds.anomaly_score, outputs, said)
-                )
-            return {"auroc": torch.tensor(metrics.auroc(*scores))}
+            others = _read(study, anomalies_in(data, study.place.data_root), labelled=False)
+            sides = (study.runner.sets.images[TEST].images, others.images)
+            found = (scores(study, run, evenly_spaced(side, _ANOMALIES)) for side in sides)
+            return {"auroc": torch.tensor(metrics.auroc(*found))}
 
-        return study.kept(run, f"anomalies-{data}-{score}", compute)["auroc"].item()
+        return study.kept(run, f"anomalies-{data}-{name}", compute)["auroc"].item()
 
-    return Measure(title, read, needs=lambda root: {found_in(root): False})
+    return Measure(title, read, needs=lambda root: {anomalies_in(data, root): False})
+
+
+def anomaly_auroc(title: str, data: str, score: str | None = None) -> Measure:
+    """Without a `score`, by the one that the model abstains on."""
+
+    def scores(study: Finished, run: RunFolder, images: Pixels) -> Tensor:
+        model = study.model(run)
+        outputs = compute_outputs(model, images)
+        said = pool(outputs["logits"], model.temperature)
+        return anomaly_scores(score or model.thresholds.anomaly_score, outputs, said)
+
+    return auroc_of(title, data, str(score), scores)
 
 
 def transfer(title: str, source: str, targets: Sequence[str], images: int) -> Measure:

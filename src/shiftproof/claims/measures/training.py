@@ -59,20 +59,21 @@ class Forgetting:
         return torch.where(self._ever_right, self._events, self._events.max() + 1)
 
 
-def agreement(title: str, signal: str) -> Measure:
+def agreement(title: str, signal: str, useful: str) -> Measure:
     """The AUROC with which the warm-up's `loss`, or `forgetting`, tells slow from fast examples."""
 
     def read(study: Finished, run: RunFolder) -> float | None:
-        if study.record(run)["method"] != "useful":
+        if study.record(run)["method"] != useful:
             return None
-        return study.kept(run, "agreement", lambda: _agreements(study, run.seed))[signal].item()
+        found = study.kept(run, "agreement", lambda: _agreements(study, useful, run.seed))
+        return found[signal].item()
 
     return Measure(title, read)
 
 
-def _agreements(study: Finished, seed: int) -> dict[str, Tensor]:
+def _agreements(study: Finished, method: str, seed: int) -> dict[str, Tensor]:
     context = study.runner.context
-    useful, plain = (Learner.of(context, parse_spec(name), seed) for name in ("useful", "erm"))
+    useful, plain = (Learner.of(context, parse_spec(name), seed) for name in (method, "erm"))
     useful.plan()
     speed, labels = useful.run.findings.speed, context.examples.labels
     assert speed is not None

@@ -1,12 +1,9 @@
-"""Each method against its plain control on real shifts, and BANG from a zero-shot model."""
+"""Each method against its plain control on real shifts."""
 
 from shiftproof.claims.checks import Cell, Check, versus
 from shiftproof.claims.claim import Claim
-from shiftproof.claims.findings import LOWER
 from shiftproof.claims.shifts.experiment import (
-    CONFIDENCE,
     FIELD,
-    HOME,
     LABELLED,
     LOST,
     RESCUED,
@@ -15,7 +12,7 @@ from shiftproof.claims.shifts.experiment import (
 )
 from shiftproof.claims.shifts.joining import Joined
 from shiftproof.claims.shifts.training import Trained
-from shiftproof.field.members.planning import BEST, DINO, SIGLIP
+from shiftproof.field.members.planning import BEST, DINO
 from shiftproof.fitting.options import TrainingOptions
 
 # Each of these costs four passes over the training images, USEFUL's warm-up included.
@@ -43,17 +40,7 @@ _HEADS = Trained(
 
 _JOINED = Joined("joined", [each.name for each in BEST], seeds=5)
 
-_ZERO_SHOT, _MIXUP, _SMOOTH = "wise:alpha=0", "bang:smooth=0", "bang:mixup=0"
-_BANGS_PARENT = "mixup:alpha=0.4+smooth"
-_SIGLIP = Trained(
-    name="zero-shot",
-    what="the last block of SigLIP at 224 px for 3 epochs, from its zero-shot head",
-    training=TrainingOptions(model=SIGLIP.name, blocks=1, epochs=3, limit=128),
-    methods=("erm", _ZERO_SHOT, "wise", _MIXUP, _SMOOTH, "bang", _BANGS_PARENT),
-    seeds=2,
-    field_images=150,
-    with_labels=False,
-)
+_SIX = ("aerial", "blood", "cracks", "maize", "office", "pacs")
 
 
 def _against_controls() -> list[Check]:
@@ -87,20 +74,6 @@ def _against_controls() -> list[Check]:
     ]
 
 
-def _from_zero_shot(at: str) -> list[Check]:
-    imagenet = "≈ +8.3 over five ImageNet shifts"
-    return [
-        versus("The premise: fine-tuning raises the confidence", at, "erm", _ZERO_SHOT, CONFIDENCE),
-        versus("Mixup and smoothing lower it", at, _BANGS_PARENT, "erm", CONFIDENCE, LOWER),
-        versus("WiSE-FT beats fine-tuning", at, "wise", "erm", FIELD, paper=imagenet),
-        versus("WiSE-FT beats the zero-shot model", at, "wise", _ZERO_SHOT, FIELD, paper="≈ +3.6"),
-        versus("BANG beats fine-tuning", at, "bang", "erm", FIELD),
-        versus("BANG beats WiSE-FT", at, "bang", "wise", FIELD),
-        versus("With mixup alone, it beats WiSE-FT", at, _MIXUP, "wise", FIELD),
-        versus("With smoothing alone, it beats WiSE-FT", at, _SMOOTH, "wise", FIELD),
-    ]
-
-
 CLAIMS = (
     Claim(
         name="real-shifts",
@@ -109,15 +82,10 @@ CLAIMS = (
         "alone, as the paper on diversification predicts?",
         small=OnShifts(
             [_BLOCKS, _HEADS, _JOINED],
+            {trial.name: _SIX for trial in (_BLOCKS, _HEADS, _JOINED)},
             [FIELD, LABELLED, STEPS, RESCUED, LOST],
             _against_controls(),
             "2 h",
         ),
-    ),
-    Claim(
-        name="bang-zero-shot",
-        statement="Fine-tuning makes a zero-shot model over-confident. WiSE-FT beats both its "
-        "parents under shift, and BANG, which cures the over-confidence, beats WiSE-FT.",
-        small=OnShifts([_SIGLIP], [FIELD, HOME, CONFIDENCE], _from_zero_shot(_SIGLIP.name), "1 h"),
     ),
 )

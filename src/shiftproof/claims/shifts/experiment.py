@@ -1,4 +1,4 @@
-"""An experiment whose figures are means over the shifts in the data root."""
+"""An experiment whose figures are means over some shifts in the data root."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -56,45 +56,47 @@ class Trial(Protocol):
 
 @dataclass(frozen=True)
 class OnShifts:
+    """`shifts` names those of each trial."""
+
     trials: Sequence[Trial]
+    shifts: Mapping[str, Sequence[str]]
     columns: Sequence[Column]
     checks: Sequence[Check]
     expected_time: str
 
     def run(self, place: ClaimContext) -> Evidence:
-        shifts = find_shifts(place)
+        names = list(dict.fromkeys(name for own in self.shifts.values() for name in own))
+        folders = {name: find_shift(name, place) for name in names}
         found: dict[Cell, dict[int, dict[str, Rates | float]]] = defaultdict(
             lambda: defaultdict(dict)
         )
         for trial in self.trials:
-            for shift in shifts:
+            for shift in (folders[name] for name in self.shifts[trial.name]):
                 for method, seed, own in trial.outcomes(shift, place):
                     alone = {Column(shift.name): own[FIELD]}
                     for column, value in (alone | dict(own)).items():
                         found[Cell(trial.name, method, column.title)][seed][shift.name] = value
         readings = {cell: _over_shifts(by_seed) for cell, by_seed in found.items()}
         findings = [check.finding(readings, self.columns) for check in self.checks]
-        names = [shift.name for shift in shifts]
         setting = [
-            f"Each figure is the mean over the shifts {', '.join(names)}. A shift's own column is "
-            "with no labels.",
-            *(trial.setting for trial in self.trials),
+            "Each figure is a mean over shifts.",
+            *(f"{x.setting} Its shifts are {', '.join(self.shifts[x.name])}." for x in self.trials),
         ]
         methods = {trial.name: trial.methods for trial in self.trials}
         columns = [*self.columns, *map(Column, names)]
         return tabulated(" ".join(setting), findings, methods, columns, readings)
 
 
-def find_shifts(place: ClaimContext) -> list[Path]:
-    root = (place.data_root or default_root()) / "shifts"
-    if not (shifts := sorted(field.parent for field in root.glob("*/field"))):
+def find_shift(name: str, place: ClaimContext) -> Path:
+    shift = (place.data_root or default_root()) / "shifts" / name
+    if not (shift / "field").is_dir():
         raise InputError(
-            f"{root}: holds no shifts. Put each one there as NAME/train and NAME/field, both with "
-            "class folders, or give another --data-root."
+            f"{shift}: is missing. Put that shift there as {name}/train and {name}/field, both "
+            "with class folders, or give another --data-root."
         )
-    for data in (shift / part for shift in shifts for part in ("train", "field")):
-        check_present(data, place.reading)
-    return shifts
+    for part in ("train", "field"):
+        check_present(shift / part, place.reading)
+    return shift
 
 
 def _over_shifts(by_seed: Mapping[int, Mapping[str, Rates | float]]) -> Reading:

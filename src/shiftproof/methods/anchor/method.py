@@ -1,5 +1,6 @@
 """Anchoring as a method: a wider first layer, and a transform that makes the pairs."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -14,6 +15,8 @@ from shiftproof.methods.anchor.draws import draw_masked, draw_stored, warn_if_fe
 from shiftproof.methods.anchor.synthetic import SAMPLE, noise_like
 from shiftproof.methods.base import Method, Parts, RunContext
 from shiftproof.models.anchoring.network import AnchoredNetwork, Prediction, pair
+
+_FEWEST_FOR_NOISE = 100  # A network that has met only a few references depends on those.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +55,8 @@ class Anchor(Method):
         self.require("mask", 0 <= self.mask < 1, "at least 0 and below 1")
         self.require("references", self.references is None or self.references >= 1, "at least 1")
         self.require("draw", self.draw == "set" or not self.references, "set, given `references`")
+        is_general = self.store == "real" or (self.references or math.inf) >= _FEWEST_FOR_NOISE
+        self.require("references", is_general, f"at least {_FEWEST_FOR_NOISE}, unless store=real")
         if self.predict == "mean" and self.references is not None:
             self.require("passes", self.passes <= self.references, "at most `references`")
         self.prediction()

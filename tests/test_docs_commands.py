@@ -119,7 +119,10 @@ def cases():
 
 @pytest.mark.parametrize("line", cases())
 def test_a_command_of_the_manual_runs(line, folder, monkeypatch, capsys):
-    if any(sign in line for sign in LONG):
+    if "--minutes" in line:
+        monkeypatch.setattr("shiftproof.cli.commands.reproduce.PROGRAM", (sys.executable, "-c", ""))
+        status = run(f"{line} --device cpu", monkeypatch)
+    elif any(sign in line for sign in LONG):
         monkeypatch.setattr(shiftproof, line.split()[0], only_checked(line.split()[0]))
         status = run(line, monkeypatch)
     else:

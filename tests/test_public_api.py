@@ -18,7 +18,8 @@ def test_a_command_and_its_function_have_the_same_names(name):
     typed = set(inspect.signature(COMMANDS[name]).parameters) - {"quiet", "config", "as_json"}
     function = getattr(shiftproof, FUNCTIONS.get(name, name))
     taken = set(inspect.signature(function).parameters) - {"progress", "build"}
-    assert typed == taken | ({"out"} if name == "predict" else set())
+    only_typed = {"predict": {"out"}, "reproduce": {"minutes"}}
+    assert typed == taken | only_typed.get(name, set())
 
 
 @pytest.mark.parametrize("name", ["compare", "train"])

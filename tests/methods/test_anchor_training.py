@@ -99,7 +99,7 @@ def test_few_references_warn_and_too_many_are_refused():
     with pytest.raises(InputError, match="at most the 96 training images"):
         Anchor(references=100).parts(RUN)
     with pytest.raises(InputError, match="at least 100, unless store=real"):
-        Anchor(references=99)
+        Anchor(references=50).parts(RUN)
 
 
 @pytest.mark.parametrize("pretrained", [True, False])

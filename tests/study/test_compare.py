@@ -318,7 +318,7 @@ def test_controls_are_named_when_missing_and_added_on_request(data, tmp_path):
 def test_warnings_are_shown_and_kept(data, tmp_path):
     with pytest.warns(InputWarning) as shown:
         results = compare(
-            data, tmp_path, methods="anchor:references=9", test=data / "train.npz", epochs=8
+            data, tmp_path, methods="anchor:references=9:store=real", test=data / "train.npz", epochs=8
         )
     assert results["warnings"] == [str(warning.message) for warning in shown]
     assert len(shown) == 2

@@ -55,8 +55,6 @@ class Anchor(Method):
         self.require("mask", 0 <= self.mask < 1, "at least 0 and below 1")
         self.require("references", self.references is None or self.references >= 1, "at least 1")
         self.require("draw", self.draw == "set" or not self.references, "set, given `references`")
-        is_general = self.store == "real" or (self.references or math.inf) >= _FEWEST_FOR_NOISE
-        self.require("references", is_general, f"at least {_FEWEST_FOR_NOISE}, unless store=real")
         if self.predict == "mean" and self.references is not None:
             self.require("passes", self.passes <= self.references, "at most `references`")
         self.prediction()
@@ -77,6 +75,8 @@ class Anchor(Method):
         images = len(run.examples.images)
         enough = self.references is None or self.references <= images
         self.require("references", enough, f"at most the {images} training images")
+        is_general = self.store == "real" or (self.references or math.inf) >= _FEWEST_FOR_NOISE
+        self.require("references", is_general, f"at least {_FEWEST_FOR_NOISE}, unless store=real")
         shuffled = torch.randperm(images, generator=generator(run.seed, "reference set"))
         reference_set = shuffled[: self.references]
         warn_if_few(len(reference_set), self.mask)

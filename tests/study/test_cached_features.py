@@ -61,7 +61,7 @@ def reads(monkeypatch):
         return forward(self, pixels, *rest, **options)
 
     monkeypatch.setattr(Dinov2Embeddings, "forward", counting)
-    for module in (dry_run, inference, import_module("shiftproof.api.evaluate")):
+    for module in (dry_run, inference, import_module("shiftproof.study.evaluation")):
         monkeypatch.setattr(module, "seconds_per_image", lambda model, images: 0.001)
     return counts
 

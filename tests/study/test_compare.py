@@ -147,6 +147,7 @@ def test_a_report_comes_from_results_json_alone(study, tmp_path):
 def test_every_method_learns_alone_and_all_joined(tmp_path):
     grouped = ("groupdro", "irm", "eiil")
     from_scratch = [name for name, kind in METHODS.items() if not issubclass(kind, Merging)]
+    from_scratch.remove("norms")
     methods = [
         *from_scratch,
         "+".join(name for name in from_scratch if name not in ("ensemble", "repulsive", *grouped)),
@@ -318,7 +319,11 @@ def test_controls_are_named_when_missing_and_added_on_request(data, tmp_path):
 def test_warnings_are_shown_and_kept(data, tmp_path):
     with pytest.warns(InputWarning) as shown:
         results = compare(
-            data, tmp_path, methods="anchor:references=9:store=real", test=data / "train.npz", epochs=8
+            data,
+            tmp_path,
+            methods="anchor:references=9:store=real",
+            test=data / "train.npz",
+            epochs=8,
         )
     assert results["warnings"] == [str(warning.message) for warning in shown]
     assert len(shown) == 2

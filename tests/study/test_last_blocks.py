@@ -204,6 +204,6 @@ def test_every_method_runs_in_a_study_of_the_last_block(start, tmp_path):
     )
     assert (results["failed_runs"], len(results["runs"])) == ([], len(methods))
     for run in results["runs"]:
-        if run["method"].partition(":")[0] not in ("anchor", "cutmix"):
+        if run["method"].partition(":")[0] not in ("anchor", "cutmix", "norms"):
             parts = changed(tmp_path / "study" / run["model"], start)
             assert {"classifier"} <= set(parts) <= {"2", "classifier", "layernorm"}

@@ -33,6 +33,7 @@ CASES = {
     "repulsive:members=2+jtt:epoch=2+balance": {"model": "slim-cnn"},  # Channels last.
     "eiil": {"precision": "bfloat16"},
     "irm+soup:members=2": {"pretrained": True, "size": 8},
+    "norms": {"pretrained": True, "size": 8},
     "bang": {"pretrained": True, "size": 8},
     "wise+ensemble:members=2": {"pretrained": True, "size": 8},
     "probe": {"pretrained": True, "size": 8},

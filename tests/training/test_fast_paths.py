@@ -104,7 +104,7 @@ def test_compiling_leaves_the_weights_as_they_are(tmp_path, monkeypatch, method)
 def test_no_step_reads_a_value_back_from_the_device(method):
     """A meta tensor has no values, so any read of one fails."""
     meta, spec = torch.device("meta"), parse_spec(method).fitting
-    run = replace(toys.run(), device=meta)
+    run = replace(toys.run(pretrained=method == "norms"), device=meta)
     run.examples.groups[::2] = 1
     parts = JoinedParts.of(spec, run)
     members = nn.ModuleList(toys.tiny_cnn() for _ in range(spec.networks))

@@ -161,6 +161,15 @@ def test_onnx_runtime_agrees_with_pytorch(kinds, tmp_path, kind):
         assert theirs.confidence == pytest.approx(ours.confidence, abs=1e-4)
 
 
+@pytest.mark.slow
+def test_the_default_small_network_can_be_exported(tmp_path):
+    data, options = toys.write_npz(tmp_path / "a.npz", 90), toys.QUICK | {"model": "quick-cnn"}
+    model = shiftproof.train(data, size=32, out=tmp_path / "model", **options)
+    file = shiftproof.export(model, out=tmp_path / "m.onnx")
+    ours, theirs = ([x.confidence for x in shiftproof.predict(y, data)] for y in (model, file))
+    assert theirs == pytest.approx(ours, abs=1e-4)
+
+
 def test_a_missing_extra_is_named(root, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(InputError, match="pip install onnx onnxruntime"):

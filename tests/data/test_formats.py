@@ -203,7 +203,7 @@ def test_bands_are_chosen_in_every_layout(tmp_path, values, options):
 @pytest.mark.parametrize("kind", ["tif", "png"])
 def test_deep_colour_keeps_its_lower_bits(tmp_path, kind):
     values = 30_000 + RNG.integers(256, size=(6, 9, 3), dtype=np.uint16)
-    imagecodecs.imwrite(tmp_path / f"a.{kind}", values)
+    (tifffile if kind == "tif" else imagecodecs).imwrite(tmp_path / f"a.{kind}", values)
     levels = seen(tmp_path / f"a.{kind}", pixel_range=(30_000, 30_255))
     np.testing.assert_array_equal(levels, values - 30_000)
     np.testing.assert_array_equal(seen(tmp_path / f"a.{kind}"), values >> 8)

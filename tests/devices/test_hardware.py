@@ -93,6 +93,7 @@ def test_an_accelerator_gets_large_batches(side, expected):
     assert batch_size_for(side, side, torch.device("cuda")) == expected
 
 
+@pytest.mark.skipif(not hasattr(torch.backends.cudnn, "conv"), reason="it reads newer switches")
 def test_logits_are_computed_without_tf32_and_the_setting_is_put_back():
     seen, before = [], torch.backends.cudnn.conv.fp32_precision
 

@@ -197,7 +197,10 @@ def _via_3(top: dict[str, Any]) -> list[Record]:
             options = top["attribute"][key].get("options")
             texts = [options[x] for x in answer.split(",") if x] if options else [answer]
             own[top["attribute"][key]["aname"]] += texts
-    return [{"label": list(own.values()), **own, "path": top["file"][file]["fname"]} for file, own in found.items()]
+    return [
+        {"label": list(own.values()), **own, "path": top["file"][file]["fname"]}
+        for file, own in found.items()
+    ]
 
 
 def _own_labels(record: Record) -> Record:

@@ -166,7 +166,9 @@ def _one_hot_columns(sheet: Sheet, spare: Sequence[str], labelled: bool | None) 
 def _is_answer(sheet: Sheet, heading: str) -> bool:
     """Whether a labelling tool wrote it, under the name of its question."""
     is_tools = not conventions.EXPORT_HEADINGS.isdisjoint(map(plain, sheet.headings))
-    return sheet.is_export and (is_tools or re.match("annotations|file_attributes", heading) is not None)
+    return sheet.is_export and (
+        is_tools or re.match("annotations|file_attributes", heading) is not None
+    )
 
 
 def _repeats(sheet: Sheet, heading: str) -> bool:

@@ -43,6 +43,8 @@ def rows_in(tree: Tree, labelled: bool | None, reading: Reading) -> Rows:
         raise UnreadLabelsError(found.boxes or "\n".join(doubts))
     for doubt in doubts:
         warn(doubt if entries else f"{doubt} For now, the folders are the classes.")
+    if not entries:
+        return Rows(found.entries, ())
     folder_of = {
         image: match_key(folder.path.name)
         for part in sorted_parts

@@ -68,7 +68,9 @@ def with_given_units(listing: Listing, reading: Reading) -> Listing:
     if "unit" not in table.columns:
         others = [x for x in table.sheet.headings if table.rows and x not in table.columns.values()]
         option = f", or give --unit-column one of {a_few(others, 12)}" * bool(others)
-        raise InputError(f"{file}: has no rows under a column `unit`. Start it with path,unit{option}.")
+        raise InputError(
+            f"{file}: has no rows under a column `unit`. Start it with path,unit{option}."
+        )
     found = _rows_of(listing, table)
     rows = [found[image].cells if image in found else {} for image in range(len(listing.names))]
     return _with_rows(listing, rows, file)

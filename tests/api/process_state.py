@@ -38,13 +38,14 @@ def state():
 
 root, quiet = Path(sys.argv[1]), {"progress": False}
 data, model = toys.write_folders(root / "data", 60), root / "model"
+new = toys.write_folders(root / "new", 30, seed=1)
 calls = {
     "check": lambda: shiftproof.check(data, **quiet),
     "train": lambda: shiftproof.train(data, model="tiny-cnn", out=model, **toys.QUICK),
     "predict": lambda: shiftproof.predict(model, data),
     "export": lambda: shiftproof.export(model, out=root / "model.onnx"),
     "evaluate": lambda: shiftproof.evaluate(
-        model, test=data, corruptions="none", out=root / "study", **quiet
+        model, test=new, corruptions="none", out=root / "study", **quiet
     ),
     "auto": lambda: shiftproof.auto(data, field=data, model=model, out=root / "auto", **quiet),
 }

@@ -1,7 +1,6 @@
 """`calibrate` and `adapt` on images that would mislead them."""
 
 import sys
-import warnings
 
 import numpy as np
 import pytest
@@ -40,25 +39,35 @@ def refused(model, images):
     return np.mean([one.abstain for one in shiftproof.predict(model, images, build=toys.tiny_cnn)])
 
 
-def test_adapting_to_one_class_warns_and_to_the_usual_mix_does_not(model, tmp_path):
+def test_adapting_to_one_class_is_refused_and_to_the_usual_mix_is_not(model, tmp_path):
     x, y = toys.coloured(900, seed=4)
     skewed = np.concatenate([x[y == 2][:180], x[y != 2][:20]])
-    with pytest.warns(InputWarning, match="the usual mix of classes: .* 90% of them for 'red'"):
+    with pytest.raises(InputError, match=r"90% of them for 'red'.*--any-mix"):
         shiftproof.adapt(model, skewed, out=tmp_path / "skewed", **OWN)
-    with warnings.catch_warnings(record=True) as said:
-        warnings.simplefilter("always")
-        shiftproof.adapt(model, dimmed(200, 5)[0], out=tmp_path / "even", **OWN)
-    assert not [each for each in said if "usual mix" in str(each.message)]
+    assert not (tmp_path / "skewed").exists()
+    shiftproof.adapt(model, skewed, out=tmp_path / "skewed", any_mix=True, **OWN)
+    shiftproof.adapt(model, dimmed(200, 5)[0], out=tmp_path / "even", **OWN)
 
 
 def test_training_images_do_not_calibrate_and_calibration_images_do_not_measure(model, tmp_path):
-    part = write(tmp_path / "part.npz", *(own[:20] for own in toys.coloured(600)))
-    with pytest.raises(InputError, match="was trained or tuned on at least"):
+    old, new = toys.coloured(600), toys.coloured(90, seed=1)
+    mixed = write(tmp_path / "mixed.npz", *map(np.concatenate, zip(old, new, strict=True)))
+    with pytest.warns(InputWarning, match="Left out 540 of the images"):
+        again = shiftproof.calibrate(model, mixed, out=tmp_path / "new", **OWN)
+    assert shiftproof.load(again, toys.tiny_cnn).thresholds.images == 60 + 90
+    with pytest.raises(InputError, match="none of its 690 images can measure the model"):
+        shiftproof.evaluate(again, test=mixed, out=tmp_path / "audit", **OWN)
+    part = write(tmp_path / "part.npz", old[0][:20], old[1][:20])
+    with pytest.raises(InputError, match="at least 5 independent images that are new"):
         shiftproof.calibrate(model, part, out=tmp_path / "leaky", **OWN)
-    held = toys.write_npz(tmp_path / "held.npz", 90, seed=1)
-    new = shiftproof.calibrate(model, held, out=tmp_path / "new", **OWN)
-    with pytest.warns(InputWarning, match="calibrated on at least 90 images of the set 'test'"):
-        shiftproof.evaluate(new, test=held, corruptions="none", out=tmp_path / "audit", **OWN)
+
+
+def test_calibrate_does_not_spend_a_test_split_unasked(model, tmp_path):
+    for seed, split in enumerate(("train", "test"), 1):
+        toys.write_folders(tmp_path / "data" / split, 30, seed)
+    with pytest.raises(InputError, match=r"no validation split.*the test split's own path"):
+        shiftproof.calibrate(model, tmp_path / "data", out=tmp_path / "new", **OWN)
+    shiftproof.calibrate(model, tmp_path / "data/test", out=tmp_path / "new", **OWN)
 
 
 def test_junk_stays_refused_after_calibrating_in_the_field(model, tmp_path, capsys):

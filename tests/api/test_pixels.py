@@ -299,13 +299,16 @@ def test_near_copies_stay_in_one_fold(copies):
         assert not set(map(scene_of, splits.train.names)) & set(map(scene_of, splits.test.names))
 
 
-@pytest.mark.slow
-def test_near_copies_in_a_given_set_are_named_before_training(leaking, backbone, tmp_path):
-    leak = "has near-copies of training images, 24 of its 24"
-    with pytest.warns(InputWarning, match=f"'test' {leak}"):
+def test_near_copies_in_a_given_set_are_left_out_before_training(leaking, tmp_path):
+    with pytest.raises(InputError, match="'test': none of its 24 images can measure"):
         prepared(leaking)
-    with pytest.warns(InputWarning, match=f"'field' {leak}"):
-        shiftproof.auto(leaking, field=leaking / "test", model=backbone, out=tmp_path, **QUIET)
+    assert len(prepared(leaking, near_copies=False).reported["test"]) == 24
+    data, rng = shutil.copytree(leaking, tmp_path / "data"), np.random.default_rng(99)
+    for index in range(5):
+        pixel_toys.scene(rng).save(next((data / "test").iterdir()) / f"new-{index}.png")
+    context = prepared(data)
+    assert set(map(scene_of, context.reported["test"].names)) == {"new"}
+    assert context.copies.left_out == {"test": 24}
 
 
 @pytest.mark.slow
@@ -321,15 +324,18 @@ def test_auto_does_not_measure_an_image_on_its_copies(copies, backbone, tmp_path
     assert (samples[0].units == samples[0].units[:, None]).sum(1).tolist() == [4] * 96
 
 
-def test_a_class_is_never_merged_wholesale(tmp_path):
+def test_one_shot_of_each_class_trains_but_measures_and_guarantees_nothing(tmp_path):
     photos = [np.asarray(pixel_toys.scene(np.random.default_rng(seed))) for seed in range(2)]
 
     def again(rng, name):
         return photos[int(name)] // 2 + rng.integers(3, size=photos[0].shape, dtype=np.uint8)
 
     data = pixel_toys.write_set(tmp_path, "01", again, count=30) / "train"
-    with pytest.warns(InputWarning, match="'0', '1' are so alike .* the figures are too good"):
-        assert len(prepared(data).units["train"].unique()) == 20
+    with pytest.raises(InputError, match=r"near-copies of a few.*--no-near-copies"):
+        prepared(data)
+    with pytest.warns(InputWarning, match="'0', '1' are so alike"):
+        model = shiftproof.train(data, out=tmp_path / "model", **OPTIONS | {"epochs": 1})
+    assert shiftproof.load(model).thresholds.promises == {}
     assert check(data)["errors"] == []
 
 
@@ -361,7 +367,7 @@ def test_a_command_that_trains_prints_the_classes(tmp_path, backbone, capsys, co
     data = toys.write_folders(tmp_path / "data", 61)
     options = {
         "train": OPTIONS | {"epochs": 1},
-        "compare": OPTIONS | STUDY | {"epochs": 1, "test": data},
+        "compare": OPTIONS | STUDY | {"epochs": 1},
         "auto": QUIET | {"model": backbone},
     }[command]
     getattr(shiftproof, command)(data, out=tmp_path / "out", **options | {"progress": True})

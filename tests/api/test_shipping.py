@@ -64,10 +64,13 @@ def test_every_kind_of_input_gives_the_loaded_models_answer(root):
 
 
 def test_a_loaded_model_is_measured_with_its_thresholds_and_knows_its_images(root, tmp_path):
-    model, shift = shiftproof.load(root / "model"), {"own": root / "train.npz"}
-    results = shiftproof.evaluate(model, out=tmp_path, shift=shift, progress=False)
+    model = shiftproof.load(root / "model")
+    results = shiftproof.evaluate(
+        model, out=tmp_path, shift={"new": root / "held.npz"}, progress=False
+    )
     assert results["runs"][0]["thresholds"]["images"] == 40
-    assert "was trained or tuned on at least 360 images" in results["warnings"][0]
+    with pytest.raises(InputError, match="none of its 400 images"):
+        shiftproof.evaluate(model, out=tmp_path / "own", test=root / "train.npz", progress=False)
 
 
 def test_a_video_among_the_photos_gets_a_row(root, tmp_path):
@@ -215,8 +218,6 @@ def test_a_target_is_kept_or_refused_with_its_cause(root, tmp_path):
         shiftproof.train(root / "train.npz", out=tmp_path / "late", **noisy)
     assert "max_error" not in shiftproof.load(tmp_path / "late", toys.tiny_cnn).thresholds.promises
 
-    with pytest.raises(InputError, match="was trained or tuned on at least"):
-        shiftproof.calibrate(root / "model", root / "train.npz", out=tmp_path / "leaky")
     x, y = toys.coloured(300, seed=1)
     np.savez(tmp_path / "units.npz", x=x, y=y, classes=toys.CLASSES, unit=np.arange(300) // 60)
     with pytest.raises(InputError, match="here are 5"):
@@ -262,10 +263,9 @@ def test_adapting_repairs_a_tint(kinds, tmp_path):
 
 def test_a_merge_without_images_says_what_it_lacks(kinds, tmp_path):
     parents = [kinds["erm"], kinds["merged"]]
-    with pytest.warns(InputWarning, match="detects no anomalies"):
+    with pytest.warns(InputWarning, match="no thresholds"):
         merged = shiftproof.merge(parents, out=tmp_path, build=toys.tiny_cnn)
-    least = [shiftproof.load(m, toys.tiny_cnn).thresholds.confidence for m in (*parents, merged)]
-    assert least[2] == pytest.approx(np.mean(least[:2]))
+    assert not any(x.abstain for x in shiftproof.predict(merged, floats(50), build=toys.tiny_cnn))
 
 
 @pytest.mark.slow

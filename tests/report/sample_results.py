@@ -1,5 +1,6 @@
 """Made-up results in the form of `results.json`, with their pictures."""
 
+import shlex
 from collections import Counter
 from itertools import product
 from statistics import fmean, stdev
@@ -87,7 +88,7 @@ def sample_results(
     return {
         "format": 1,
         "kind": "comparison",
-        "command": f"shiftproof compare photos --methods {','.join(methods)} --out study",
+        "command": f"shiftproof compare photos --methods {shlex.quote(','.join(methods))}",
         "versions": {"shiftproof": "0.1.0", "torch": "2.6.0", "timm": "1.0.15"},
         "classes": list(classes),
         "setup": _setup(side, corruptions if corrupted else None, severities),

@@ -76,4 +76,4 @@ def test_no_headline_guesses_an_accuracy(root, results, tmp_path, capsys, monkey
     for text in (words(tmp_path, "verdict"), capsys.readouterr().out):
         assert "Its accuracy on “night” is not known" in text
         assert "estimate" not in text
-    assert "tens of points off" in words(tmp_path, "field")
+    assert "nothing can tell its accuracy" in words(tmp_path, "field")

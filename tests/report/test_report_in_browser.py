@@ -196,3 +196,14 @@ def test_confusion_and_mistakes_are_the_recommended_models(typical):
     assert typical.texts("#confusion [data-set=test] tbody td") == expected
     names = typical.texts("#mistakes figcaption small:last-child")
     assert names[:12] == [mistake["name"] for mistake in measured["mistakes"]]
+
+
+def test_on_a_phone_no_column_is_off_the_screen_and_no_name_is_squeezed(typical):
+    typical.page.set_viewport_size({"width": 375, "height": 667})
+    hidden = "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.ariaLabel)"
+    assert typical.page.eval_on_selector_all(".scroll", hidden) == []
+    widths = "all => all.map(e => e.getBoundingClientRect().width)"
+    assert (
+        min(typical.page.eval_on_selector_all("table:not(.heat, [data-merging]) tbody th", widths))
+        >= 80
+    )

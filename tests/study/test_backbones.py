@@ -145,7 +145,7 @@ def test_after_folds_the_final_model_is_the_winners_and_the_command_repeats_it(
     results = compare(root, tmp_path / "first", ["tiny-cnn", models[0]], **options)
     assert results["recommendation"]["method"] == finals[0].text == f"probe@{models[0]}"
     final = shiftproof.load(tmp_path / "first" / results["recommendation"]["model"])
-    assert (final.architecture.name, final.input_shape) == (models[0], (3, 8, 8))
+    assert (final.architecture.name, final.input_shape) == ("hf:dinov2", (3, 8, 8))
     words = [*shlex.split(results["command"])[1:-1], str(tmp_path / "again")]
     assert CliRunner().invoke(app, words).exit_code == 0
     again = json.loads((tmp_path / "again/results.json").read_text())

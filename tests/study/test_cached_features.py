@@ -69,17 +69,18 @@ def reads(monkeypatch):
 @pytest.mark.slow
 def test_a_frozen_backbone_reads_each_image_once_ever(root, tmp_path, reads):
     data, shift = root / "train.npz", {"noisy": root / "noisy.npz"}
+    junk = 40  # So few calibration images set no threshold. Made-up junk does, and 8 are plain.
     methods = f"probe,{HEADS},forde:members=2:frozen=true,{HEADS}+useful+anchor+mixup"
     options = QUICK | {"model": root / "dinov2", "shift": shift}
     results = shiftproof.compare(data, out=tmp_path / "a", methods=methods, folds=2, **options)
-    assert list(reads.values()) == [1] * 75
+    assert list(reads.values()) == [1] * (75 + junk)
 
     shiftproof.compare(data, out=tmp_path / "b", methods=f"probe,{HEADS}", seeds=2, **options)
     for number, method in enumerate(("probe", HEADS)):
         own = toys.QUICK | {"model": root / "dinov2", "method": method}
         model = shiftproof.train(data, out=tmp_path / f"model-{number}", **own)
         shiftproof.evaluate(model, shift=shift, out=tmp_path / f"out-{number}", progress=False)
-    assert list(reads.values()) == [1] * 75
+    assert list(reads.values()) == [1] * (75 + junk)
 
     images = torch.from_numpy(np.load(shift["noisy"])["x"]).permute(0, 3, 1, 2)
     for folder in (tmp_path / "a" / run["model"] for run in results["runs"]):

@@ -278,7 +278,7 @@ def test_a_reported_set_is_never_the_validation_set(tmp_path, option):
     given = toys.write_folders(tmp_path / "photos/val", 33, seed=1)
     options = toys.QUICK | {"methods": "erm", "seeds": 1, "corruptions": "none"}
     options[option] = given if option == "test" else {"field": given}
-    with pytest.warns(InputWarning, match="validation images are also in"):
+    with pytest.warns(InputWarning, match="33 of the data's 33 validation images are copies"):
         results = shiftproof.compare(tmp_path / "photos", out=tmp_path / "study", **options)
     assert results["setup"]["splits"]["validation"] == (10 if option == "test" else 8)
 
@@ -297,8 +297,8 @@ def test_a_trained_network_of_ones_own_is_copied_and_fine_tuned(data, tmp_path):
 
 def test_a_hidden_warning_still_reaches_the_report(data, tmp_path):
     with warnings.catch_warnings(action="ignore"):
-        results = compare(data, tmp_path, test=data / "train.npz")
-    assert "shares 120 images" in results["warnings"][0]
+        results = compare(data, tmp_path, methods="anchor:references=9:store=real")
+    assert "only 9 references" in results["warnings"][0]
 
 
 def test_when_every_run_fails_the_folder_can_be_used_again(data, tmp_path):
@@ -318,15 +318,9 @@ def test_controls_are_named_when_missing_and_added_on_request(data, tmp_path):
 
 def test_warnings_are_shown_and_kept(data, tmp_path):
     with pytest.warns(InputWarning) as shown:
-        results = compare(
-            data,
-            tmp_path,
-            methods="anchor:references=9:store=real",
-            test=data / "train.npz",
-            epochs=8,
-        )
+        results = compare(data, tmp_path, methods="anchor:references=9:store=real", epochs=8)
     assert results["warnings"] == [str(warning.message) for warning in shown]
-    assert len(shown) == 2
+    assert len(shown) == 1
 
 
 def test_a_dataset_and_a_network_that_uses_view(tmp_path):

@@ -64,7 +64,7 @@ def test_compare_recommends_the_method_that_finds_the_rare_class(root, tmp_path,
     assert figures == pytest.approx([0.98, 0.98, 0.5])
     tables.show_results(results, tmp_path)
     for text in (top_of(tmp_path), capsys.readouterr().out):
-        assert text.startswith("With erm, the model never predicts 'defect': ")
+        assert text.startswith("In most runs of erm, the model never predicts 'defect': ")
         for part in ("imbalanced: 'ok' has 98.0%", "always answering 'ok' on 98.0%"):
             assert part in text[:600]
 
@@ -144,11 +144,12 @@ def test_a_bound_that_is_not_met_fails_each_time(root, tmp_path, steps):
     assert ends[0] == ends[1]
 
 
-def test_a_study_says_each_time_that_its_model_has_no_bound(root, tmp_path):
+def test_a_study_fails_each_time_that_its_model_has_no_bound(root, tmp_path):
     options = STUDY | {"alter": "noisy-labels:share=0.6", "max_error": 0.25, "seeds": 1}
     for _ in range(2):
-        results = shiftproof.compare(root / "even.npz", out=tmp_path, **options)
-        assert "--max-error 0.25 is not guaranteed" in results["alarms"][-1]
+        with pytest.raises(InputError, match=r"--max-error 0\.25 is not guaranteed.*report\.html"):
+            shiftproof.compare(root / "even.npz", out=tmp_path, **options)
+    assert "--max-error 0.25 is not guaranteed" in top_of(tmp_path)
 
 
 def test_a_rate_that_leaves_the_model_at_chance_is_warned_of(root, tmp_path, recwarn):

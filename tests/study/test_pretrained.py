@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 
 import hub_toys
 import numpy as np
@@ -13,7 +14,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import shiftproof
-from shiftproof import InputError, InputWarning
+from shiftproof import InputError
 from shiftproof.data.geometry import Geometry
 from shiftproof.fitting import learner
 from shiftproof.methods.merging import average, interpolate
@@ -208,7 +209,7 @@ def test_a_saved_model_with_the_same_classes_keeps_its_head(root, study, tmp_pat
     results = shiftproof.compare(
         root / "noisy.npz", out=tmp_path / "s", test=root / "train.npz", **options
     )
-    assert "figures there are too good" in results["warnings"][0]
+    assert results["left_out"] == {"test": len(shiftproof.load(source).seen)}
 
 
 @pytest.mark.parametrize("name", ["w.safetensors", "resnet18-f370.pth", "resnet18=w.pt"])
@@ -283,16 +284,17 @@ def test_merge_equals_wise_and_is_calibrated_again(root, study, tmp_path):
 
 
 @pytest.mark.slow
-def test_merge_names_what_does_not_fit_and_warns_of_a_barrier(root, study, tmp_path):
+def test_merge_names_what_does_not_fit_and_refuses_a_barrier(root, study, tmp_path, monkeypatch):
     options = toys.QUICK | {"model": "slim-cnn", "epochs": 4}
     a, b = (
         shiftproof.train(root / "train.npz", out=tmp_path / str(seed), seed=seed, **options)
         for seed in range(2)
     )
-    with pytest.warns(InputWarning) as shown:
-        shiftproof.merge([a, b], out=tmp_path / "junk", calibrate=root / "noisy.npz")
-    causes = ("unrelated weights", "A loss barrier", "no better than chance", "never predicts")
-    assert all(cause in str(one.message) for cause, one in zip(causes, shown, strict=True))
+    with pytest.raises(InputError, match=r"unrelated weights.*Merge fine-tunings"):
+        shiftproof.merge([a, b], out=tmp_path / "out")
+    monkeypatch.setattr(sys.modules["shiftproof.api.merge"], "_LEAST_KINSHIP", -1)
+    with pytest.raises(InputError, match="A loss barrier"):
+        shiftproof.merge([a, b], out=tmp_path / "out", calibrate=root / "noisy.npz")
 
     description = json.loads((b / "model.json").read_text())
     description["classes"].reverse()

@@ -6,10 +6,10 @@ from shiftproof.verdict import accuracy_interval
 
 
 @pytest.mark.parametrize("right", [0, 7, 20])
-def test_one_run_gets_wilsons_interval(right):
-    wilson = stats.binomtest(right, 20).proportion_ci(method="wilson")
+def test_one_run_gets_the_exact_interval(right):
+    exact = stats.binomtest(right, 20).proportion_ci(method="exact")
     found = accuracy_interval(1.0 * (np.arange(20) < right)[None], np.arange(20))
-    assert found == pytest.approx((right / 20, *wilson))
+    assert found == pytest.approx((right / 20, *exact))
 
 
 def test_copies_add_no_certainty():

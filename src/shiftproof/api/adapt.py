@@ -15,14 +15,16 @@ from shiftproof.core.text import a_few, counted
 from shiftproof.data.decoding import decoding_threads
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.inputs import Inputs, items
+from shiftproof.data.near_copies import near_copy_groups
 from shiftproof.data.pixels import Pixels
 from shiftproof.data.reading import Reading
 from shiftproof.data.sources import Data
 from shiftproof.data.splits import halves
-from shiftproof.data.units import find_units
 from shiftproof.evaluation.adaptation import adapt_statistics, check_adaptable
 from shiftproof.evaluation.calibration import fit_feature_bank, set_thresholds
-from shiftproof.evaluation.class_mix import Answers, warn_of_mix
+from shiftproof.evaluation.class_mix import Answers, check_mix
+from shiftproof.evaluation.familiar import without_seen
+from shiftproof.evaluation.logits import compute_outputs
 from shiftproof.evaluation.prediction import load_all
 from shiftproof.evaluation.thresholds import Target
 from shiftproof.jobs.derived_model import DerivedModel
@@ -41,6 +43,7 @@ class _Arguments(Arguments):
     model: StrPath = field(kw_only=False)
     images: Inputs = field(kw_only=False)
     out: StrPath
+    any_mix: bool = False
     device: str | None = None
     build: Builder | None = None
     encoding: str | None = None
@@ -53,8 +56,9 @@ class _Arguments(Arguments):
 def adapt(given: _Arguments) -> Path:
     """Save a copy of `model` with batch-norm statistics from unlabelled `images` of the field.
 
-    `images` are as for `predict`, and should show the classes in their usual mix; a warning says
-    if they seem not to. Half of up to 2,000 give the statistics, and the other half new thresholds.
+    `images` are as for `predict`, and should show the classes in their usual mix. If they seem not
+    to, they are refused, unless `any_mix`. Half of up to 2,000 give the statistics, and the other
+    half new thresholds.
 
     Returns:
         The new model's folder.
@@ -74,18 +78,21 @@ def adapt(given: _Arguments) -> Path:
             image_root=given.image_root,
             bgr=given.bgr,
         )
-        sample = _sample(classifier, images, reading)
+        sample = without_seen(classifier, _sample(classifier, images, reading), "The input")
         folder.claim({}, {"model": saved.fingerprint(model), "images": sample.fingerprint()})
         tuning, calibration = halves(sample)
         unadapted = Answers.of(classifier, sample.images)
         adapt_statistics(classifier, tuning.images)
-        warn_of_mix(classifier, unadapted, Answers.of(classifier, sample.images))
+        if not given.any_mix:
+            check_mix(classifier, unadapted, Answers.of(classifier, sample.images))
         fit_feature_bank(classifier, tuning)
         coverage = before.promises.get("coverage", 1.0)
-        fits = 0 < coverage <= len(calibration) / (len(calibration) + 1)
+        units = len(calibration.units.unique())
+        fits = 0 < coverage <= units / (units + 1)
         score = before.anomaly_score if before.images else None
         target = Target(coverage=coverage if fits else None, anomaly_score=score)
-        set_thresholds(classifier, calibration, target)
+        outputs = compute_outputs(classifier, calibration.images)
+        set_thresholds(classifier, calibration, target, outputs)
         if before.promises.keys() & {"max_error", "set_coverage"}:
             warn(
                 "These images have no labels, so the new model has no prediction sets and no "
@@ -111,4 +118,7 @@ def _sample(model: Classifier, images: Inputs, reading: Reading) -> ImageSet:
             "hundred are better."
         )
     pixels = Pixels.of(np.stack(readable))
-    return ImageSet(pixels, None, model.classes, ("",) * len(pixels), find_units(pixels), None, ())
+    names = tuple(
+        one.path or f"image {at}" for at, one in enumerate(found) if not isinstance(loaded[at], str)
+    )
+    return ImageSet(pixels, None, model.classes, names, near_copy_groups(pixels), None, ())

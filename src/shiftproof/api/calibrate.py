@@ -1,6 +1,6 @@
 """Set a model's thresholds again, for another target or on other images."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from torch import nn
@@ -9,10 +9,12 @@ from shiftproof.api.arguments import Arguments, taking
 from shiftproof.core.errors import InputError, collected_warnings
 from shiftproof.core.progress import Progress
 from shiftproof.core.settings import StrPath
-from shiftproof.data.fingerprints import exactly_among
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.near_copies import near_copy_groups
 from shiftproof.data.reading import Reading
 from shiftproof.data.sources import Data, open_tuning_set
+from shiftproof.data.units import joined_units
+from shiftproof.evaluation.familiar import without_seen
 from shiftproof.evaluation.recalibration import calibrate_afresh, recalibrate
 from shiftproof.evaluation.thresholds import Target
 from shiftproof.fitting.context import read_sets
@@ -24,8 +26,6 @@ from shiftproof.models.loading import load_any
 from shiftproof.models.metadata import ModelMetadata
 from shiftproof.report.wording import promises
 from shiftproof.training.hardware import choose_device
-
-_STRAY_COPIES = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,9 +76,7 @@ def read_labelled(model: Classifier, data: Data, reading: Reading, progress: Pro
     source = open_tuning_set(data, reading=reading)
     source.check_classes(model.classes)
     images = read_sets({"": source}, model.preprocessing.geometry, model.classes, progress)[""]
-    if (shared := int(exactly_among(model.seen, images.images).sum())) > _STRAY_COPIES:
-        raise InputError(
-            f"{source.origin}: the model was trained or tuned on at least {shared} of these "
-            "images, so thresholds from them would not hold. Give other images."
-        )
-    return images
+    kept = without_seen(model, images, source.origin, near=not source.is_published)
+    if source.is_published:
+        return kept
+    return replace(kept, units=joined_units(kept.units, near_copy_groups(kept.images, kept.labels)))

@@ -39,7 +39,8 @@ def compare(given: _Arguments) -> dict[str, Any]:
         The content of `results.json`.
 
     Raises:
-        InputError: Before training starts, if an input cannot be used.
+        InputError: Before training starts, if an input cannot be used. Also at the end, with
+            the report written, if the recommended model errs too often for `max_error`.
     """
     models: Any = given.model if isinstance(given.model, list | tuple) else [given.model]
     first, *more = models or [None]

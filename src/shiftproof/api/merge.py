@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean
 
 import torch.nn.functional as F
 
@@ -57,7 +56,7 @@ def merge(given: _Arguments) -> Path:
         The new model's folder.
 
     Raises:
-        InputError: If the models do not fit together. The message says where they differ.
+        InputError: If the models do not fit together, or their average is worse than any.
     """
     models, alpha, calibrate, build = given.models, given.alpha, given.calibrate, given.build
     if isinstance(models, str | Path) or len(models) < 2:
@@ -86,13 +85,13 @@ def merge(given: _Arguments) -> Path:
         saved.weighted_parts(model).load_state_dict(mean)
     model.seen = frozenset().union(*(parent.seen for parent in parents))
 
+    for path, state in zip(paths[1:], states[1:], strict=True):
+        if not is_a_parent and kinship(states[0], state) < _LEAST_KINSHIP:
+            raise InputError(
+                f"{paths[0]} and {path} have unrelated weights, so their average would be junk. "
+                "Merge fine-tunings of one network, or train with the method ensemble."
+            )
     with collected_warnings():
-        for path, state in zip(paths[1:], states[1:], strict=True):
-            if not is_a_parent and kinship(states[0], state) < _LEAST_KINSHIP:
-                warn(
-                    f"{paths[0]} and {path} have unrelated weights, so a loss barrier lies between "
-                    "them and their average is likely junk. Merge fine-tunings of one network."
-                )
         images = None
         if calibrate is not None:
             images = read_labelled(model, calibrate, given.group(Reading), Progress(given.progress))
@@ -144,13 +143,10 @@ def _inherit_calibration(
     model: Classifier, parents: Sequence[Classifier], shares: Sequence[float]
 ) -> None:
     model.temperature = math.prod(map(pow, (parent.temperature for parent in parents), shares))
-    least = fmean([parent.thresholds.confidence for parent in parents], shares)
-    model.bank, model.thresholds = None, Thresholds(confidence=least)
-    model.calibrated_on = frozenset().union(*(parent.calibrated_on for parent in parents))
+    model.bank, model.thresholds, model.calibrated_on = None, Thresholds(), frozenset()
     warn(
-        "The merged model's temperature and least confidence are only the means of its parents', "
-        "and it detects no anomalies. To fit them, add --calibrate DATA, with labelled images that "
-        "were not trained on."
+        "The merged model has the mean of its parents' temperatures and no thresholds, so it never "
+        "abstains. For those, add --calibrate DATA, with labelled images that were not trained on."
     )
 
 
@@ -163,7 +159,7 @@ def _check_barrier(model: Classifier, parents: Sequence[Classifier], images: Ima
 
     loss, worst = calibrated_loss(model), max(map(calibrated_loss, parents))
     if loss > worst + _BARRIER * max(math.log(len(model.classes)) - worst, _BARRIER):
-        warn(
+        raise InputError(
             f"A loss barrier lies between the models: their average has a loss of {loss:.2f}, and "
             f"the worst of them {worst:.2f}. Merge fine-tunings of one network."
         )

@@ -80,6 +80,9 @@ ExportPrecision = Annotated[
 CompareOn = Annotated[
     Path | None, _option(_MAIN, "IMAGES", "Count on these how many answers differ from predict's.")
 ]
+AnyMix = Annotated[
+    bool, _option(_MAIN, None, "Adapt even if the mix of classes seems unusual.", "--any-mix")
+]
 Snippet = Annotated[
     Path | None,
     _option(_MAIN, "FILE.py", "Also write a short program that runs the ONNX file.", "--snippet"),

@@ -40,7 +40,9 @@ def say(text: str) -> None:
 
 
 def show_results(results: Mapping[str, Any], folder: Path) -> None:
-    for alarm in results.get("alarms", ()):
+    from shiftproof.report.wording import left_out  # It needs PyTorch, which --help does not.
+
+    for alarm in [*results.get("alarms", ()), *left_out(results)]:
         say(f"{alarm}\n")
     methods = results["methods"]
     for name, figures in methods[0]["sets"].items():

@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
 from shiftproof.core.errors import InputError
 from shiftproof.core.files import write_bytes
+
+_HEADROOM = 2**22
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -43,8 +46,17 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], file_format: int) -
 
 
 def tensor_bytes(tensors: Mapping[str, Tensor], file_format: int) -> bytes:
-    # Copies, because safetensors refuses views, tied weights and channels-last strides.
-    plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    size = sum(tensor.numel() * tensor.element_size() for tensor in tensors.values())
+    try:
+        # Copies, because safetensors refuses views, tied weights and channels-last strides.
+        plain = {name: own.detach().cpu().contiguous().clone() for name, own in tensors.items()}
+        # It makes two more, and where it cannot, it ends the process.
+        torch.empty(2 * size + _HEADROOM, dtype=torch.uint8, device="cpu")
+    except (RuntimeError, MemoryError) as error:
+        raise InputError(
+            f"There is not enough memory to save {size / 1e6:,.0f} MB of tensors, which takes "
+            "three times that. Free some, or raise `ulimit -v`; what was complete is still valid."
+        ) from error
     return safetensors.torch.save(plain, metadata={"shiftproof": str(file_format)})
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import torch
+from torch import Tensor
 
 from shiftproof.core.errors import warn
 from shiftproof.core.text import counted
@@ -10,8 +11,16 @@ from shiftproof.data.fingerprints import exactly_among
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.near_copies import near_copy_groups, thumbnails
 from shiftproof.data.pixels import Pixels
+from shiftproof.data.units import find_units
 
 _EXAMPLES = 3
+
+
+def under_two_labels(images: ImageSet) -> Tensor:
+    """(N,) bool: the images that have an exact copy with another label."""
+    copies = find_units(images.images)
+    labels_of_each = torch.stack([copies, images.known_labels]).unique(dim=1)[0].bincount()
+    return labels_of_each[copies] > 1
 
 
 def warn_of_leaks(train: ImageSet, others: Mapping[str, ImageSet]) -> None:

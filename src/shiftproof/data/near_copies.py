@@ -77,8 +77,7 @@ def units_with_near_copies(images: ImageSet, groups: Tensor | None = None) -> Te
     """
     labels, before = images.known_labels, images.units
     groups = near_copy_groups(images.images, labels) if groups is None else groups
-    had, left = (_count_by_class(own, labels) for own in (before, joined_units(before, groups)))
-    is_one_kind = (left < _FEWEST_UNITS) & (2 * left < had)
+    is_one_kind = too_alike(images, groups)
     if is_one_kind.any():
         names = [images.classes[label] for label in is_one_kind.nonzero().flatten().tolist()]
         warn(
@@ -87,6 +86,13 @@ def units_with_near_copies(images: ImageSet, groups: Tensor | None = None) -> Te
         )
         groups = torch.where(is_one_kind[labels], len(images) + torch.arange(len(images)), groups)
     return joined_units(joined_units(before, groups), named_as_copies(images.names))
+
+
+def too_alike(images: ImageSet, groups: Tensor) -> Tensor:
+    """(classes,) bool: those that these `near_copy_groups` would leave with too few units."""
+    both = images.units, joined_units(images.units, groups)
+    had, left = (_count_by_class(own, images.known_labels) for own in both)
+    return (left < _FEWEST_UNITS) & (2 * left < had)
 
 
 def _count_by_class(units: Tensor, labels: Tensor) -> Tensor:

@@ -190,11 +190,14 @@ def _field_in_folder(
 
 
 def open_tuning_set(data: Data, *, reading: Reading = AS_FOUND) -> Source:
-    """List the data's validation split, or else its test split, or else all of it."""
-    parts = _parts(data := in_memory(data), reading, labelled=True)
+    """List the data's validation split, or all of it if it has no splits."""
+    parts = _parts(data, reading, labelled=True)
     if "validation" not in parts and "test" in parts:
-        warn(f"{data}: its test split is used, so figures on that split will now be too good.")
-    return Source((parts.get("validation") or parts.get("test") or parts["train"])())
+        raise InputError(
+            f"{data}: has no validation split, and images that calibrate a model can no longer "
+            "measure it. Give other labelled images, or the test split's own path to spend it."
+        )
+    return Source((parts.get("validation") or parts["train"])())
 
 
 def listed_files(path: Path, reading: Reading) -> list[tuple[str, Path]]:

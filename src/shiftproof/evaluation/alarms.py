@@ -46,8 +46,8 @@ def rare_misses(
     if not worst:
         return None
     parts = [
-        f"{sizes[k] - right[k]:,} of {sizes[k]:,} ({1 - right[k] / sizes[k]:.0%}) for "
-        f"{counts.classes[k]!r}"
+        f"{round(sizes[k] - right[k], 1):,.10g} of {sizes[k]:,} "
+        f"({1 - right[k] / sizes[k]:.0%}) for {counts.classes[k]!r}"
         for k in worst[:_MOST_NAMED]
     ]
     more = f", and some for {len(worst) - len(parts):,} more" * (len(worst) > len(parts))

@@ -28,7 +28,7 @@ class ClassCounts:
 
     classes: Sequence[str]
     labelled: Sequence[int]
-    right: Sequence[int]
+    right: Sequence[float]
     predicted: Sequence[float]
 
     @classmethod
@@ -53,6 +53,12 @@ class ClassCounts:
             [sum(round(row["n"] * (row["recall"] or 0)) for row in own) for own in rows],
             np.bincount(guesses, counts, len(classes)).tolist(),
         )
+
+    @classmethod
+    def mean(cls, runs: Sequence["ClassCounts"]) -> "ClassCounts":
+        """Of several models on one set."""
+        right, predicted = np.mean([(own.right, own.predicted) for own in runs], axis=0).tolist()
+        return cls(runs[0].classes, runs[0].labelled, right, predicted)
 
     @property
     def sizes(self) -> dict[str, int]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from shiftproof.core.errors import warn
+from shiftproof.core.errors import InputError
 from shiftproof.data.pixels import Images
 from shiftproof.evaluation.logits import in_batches
 from shiftproof.metrics.anomaly import auroc
@@ -17,6 +17,7 @@ from shiftproof.models.classifier import Classifier
 
 _SKEWED, _STILL_SKEWED = 0.2, 0.02  # Shares of the images, beyond what luck explains.
 _UNFAMILIAR = 0.62  # The AUROC against the calibration images.
+_NEARER = 0.4  # The same against themselves before adapting. One class alone gets stranger.
 
 
 @dataclass(frozen=True)
@@ -32,21 +33,22 @@ class Answers:
         return cls(_shares(said["log_probabilities"].argmax(dim=1), model), said["anomaly"])
 
 
-def warn_of_mix(model: Classifier, before: Answers, after: Answers) -> None:
+def check_mix(model: Classifier, before: Answers, after: Answers) -> None:
     """`model` is adapted, but still has its old reference set and thresholds."""
     usual, familiar = _usual_mix(model), model.thresholds.familiar
     luck = 2 * (usual.clamp_min(1 / len(usual)) * (1 - usual) / len(before.anomaly)).sqrt()
     excess, left = ((each.mix - usual - luck).clamp_min(0) for each in (before, after))
     is_familiar = bool(familiar) and auroc(torch.tensor(familiar), after.anomaly) <= _UNFAMILIAR
-    if excess.sum() <= _SKEWED or (left.sum() <= _STILL_SKEWED and is_familiar):
+    is_nearer = auroc(before.anomaly, after.anomaly) < _NEARER
+    if excess.sum() <= _SKEWED or is_nearer or (left.sum() <= _STILL_SKEWED and is_familiar):
         return
     top = int(excess.argmax())
-    warn(
+    raise InputError(
         f"These images seem not to have the usual mix of classes: the model took "
         f"{before.mix[top]:.0%} of them for {model.classes[top]!r}, against {usual[top]:.0%} of "
-        f"its own, and adapted it takes {after.mix[top]:.0%}. If the mix is so uneven, adapting "
-        "lowers the accuracy: keep the old model, or adapt on images in the usual mix. With a few "
-        "labels, `shiftproof evaluate --adapt` tells."
+        f"its own, and adapted it takes {after.mix[top]:.0%}. On so uneven a mix, adapting "
+        "lowers the accuracy. Keep the old model, or give images in the usual mix. If they are, "
+        "and `shiftproof evaluate --adapt` shows a gain on a few labels, add --any-mix."
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import torch
 from torch import Tensor
 
-from shiftproof.core.errors import warn
+from shiftproof.core.errors import InputError, warn
 from shiftproof.core.text import counted
 from shiftproof.data.fingerprints import exactly_among, fingerprints, nearly_among
 from shiftproof.data.image_set import ImageSet
@@ -13,9 +13,21 @@ from shiftproof.data.leaks import warn_if_seen
 from shiftproof.data.mirroring import mirrored_classes, named_as_mirrored
 from shiftproof.data.near_copies import near_copy_groups, thumbnails
 from shiftproof.data.pixels import Pixels
+from shiftproof.evaluation.evidence import Evidence
 from shiftproof.models.classifier import Classifier
 
-__all__ = ["among", "copies_of", "fingerprints", "seen_by", "warn_if_familiar"]
+__all__ = [
+    "among",
+    "copies_of",
+    "describe_left_out",
+    "fingerprints",
+    "seen_by",
+    "unseen",
+    "warn_if_familiar",
+    "without_seen",
+]
+
+STRAY_COPIES = 0.05
 
 
 def copies_of(
@@ -54,6 +66,39 @@ def among(
         if mirrored.any() and (images.labels is None or not mirrored_classes(images)):
             found |= mirrored
     return found
+
+
+def unseen(images: ImageSet, seen: Tensor, title: str, *, is_published: bool = False) -> ImageSet:
+    """The images that are evidence. A published set keeps its few stray copies, as others do.
+
+    Raises:
+        InputError: If none is left.
+    """
+    if not seen.any() or (is_published and seen.sum() <= STRAY_COPIES * len(images)):
+        return images
+    if not len(evidence := Evidence.of(images.units, seen=seen)):
+        raise InputError(
+            f"{title}: none of its {counted(len(images), 'image')} can measure the model. Each, or "
+            "a near-copy of it or another image of its unit, trains, tunes or calibrates it, as "
+            f"{images.names[int(seen.nonzero()[0])]!r} does. Give images that had no part in it."
+        )
+    return images.subset(evidence.rows)
+
+
+def without_seen(model: Classifier, images: ImageSet, title: str, *, near: bool = True) -> ImageSet:
+    """Those that may set its thresholds, which the images that set them before still may."""
+    kept = unseen(images, among(model.seen, images, near=near), title)
+    if len(kept) < len(images):
+        warn(f"{title}: {describe_left_out(len(images) - len(kept), 'images')}")
+    return kept
+
+
+def describe_left_out(count: int, images: str) -> str:
+    """`images` is as "test images"."""
+    return (
+        f"Left out {count:,} of the {images}, since they, their near-copies or their units helped "
+        "to make the model."
+    )
 
 
 def warn_if_familiar(name: str, model: Classifier, sets: Mapping[str, ImageSet]) -> None:

@@ -8,19 +8,20 @@ import copy
 from dataclasses import dataclass, replace
 
 import torch
-import torch.nn.functional as F
 from scipy.special import bdtrc
 from torch import Tensor
 
 from shiftproof.core.errors import warn
-from shiftproof.core.seeds import generator
 from shiftproof.data.fingerprints import exactly_among
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.splits import halves, stratified_part
 from shiftproof.evaluation.alarms import alarms, at_chance
 from shiftproof.evaluation.calibration import (
+    FEWEST_UNITS,
+    JUNK,
     MOST_REFERENCES,
     fit_feature_bank,
+    made_up_junk,
     set_thresholds,
     warn_at_chance,
 )
@@ -33,7 +34,6 @@ from shiftproof.models.abstention import Assessment, anomaly_scores
 from shiftproof.models.classifier import Classifier, pool
 
 _CHEAP = 0.1  # If the old threshold refuses no more of the images, it simply stays.
-_JUNK = 48
 _JUNK_KEPT_OUT = 0.97
 _LET_IN = "--coverage 0.9 answers more, and lets more junk through."
 
@@ -50,7 +50,7 @@ def calibrate_afresh(name: str, model: Classifier, images: ImageSet, target: Tar
     """Half of `images` tune the model, and the rest set its thresholds."""
     tuning, calibration = halves(images)
     target.check_images(calibration)
-    logits = fit_feature_bank(model, tuning)
+    logits, _ = fit_feature_bank(model, tuning)
     model.temperature = fit_temperature(logits, tuning.known_labels)
     outputs = compute_outputs(model, calibration.images)
     guesses = pool(torch.cat([logits, outputs["logits"]], dim=1)).argmax(dim=1)
@@ -108,9 +108,12 @@ def _fit(
     outputs: Outputs,
     limit: float | None = None,
 ) -> Calibrated:
-    rows = target.usable(images)
-    usable = {key: x[:, rows] if key == "logits" else x[rows] for key, x in outputs.items()}
-    unmet = set_thresholds(model, images, target, lambda *_, **__: usable, anomaly_limit=limit)
+    unmet = set_thresholds(model, images, target, outputs, anomaly_limit=limit)
+    if not model.thresholds.promises:
+        unmet = (
+            f"Thresholds take at least {FEWEST_UNITS} independent images that are new to the "
+            f"model, and here are {model.thresholds.images}"
+        )
     return Calibrated(unmet, 1 - _assess(model, outputs).abstain.double().mean().item())
 
 
@@ -132,7 +135,7 @@ def _as_references(
 ) -> Calibrated | None:
     """Judge by the nearest neighbour, with `images` among them. None if that lets junk in."""
     assert model.bank is not None
-    junk = compute_outputs(model, _made_up_junk(model.input_shape), features=True)
+    junk = compute_outputs(model, made_up_junk(model.input_shape), features=True)
     was_refused = _assess(model, junk).anomalous
     rows = stratified_part(images, MOST_REFERENCES, "references")
     added, units = outputs["features"][rows], images.units
@@ -142,7 +145,7 @@ def _as_references(
     calibrated = _fit(trial, images, replace(target, anomaly_score="knn"), scores)
     junk["knn"] = junk["knn"].minimum(1 - (junk["features"] @ added.T).amax(dim=1))
     still_refused = _assess(trial, junk).anomalous[was_refused]
-    if len(still_refused) < _JUNK / 2 or still_refused.double().mean() < _JUNK_KEPT_OUT:
+    if len(still_refused) < JUNK / 2 or still_refused.double().mean() < _JUNK_KEPT_OUT:
         return None
     model.bank.features = torch.cat([model.bank.features, added.to(model.device)])
     model.thresholds, model.calibrated_on = trial.thresholds, trial.calibrated_on
@@ -158,12 +161,3 @@ def _forget(model: Classifier, images: ImageSet, outputs: Outputs) -> None:
     if (others := nearest > 1e-4).any():
         model.bank.features = known[others].to(model.device)
         outputs["knn"] = 1 - (features @ known[others].T).amax(dim=1)
-
-
-def _made_up_junk(shape: tuple[int, int, int]) -> Tensor:
-    """Plain colours, stripes, blocks and noise, as uint8 (N, C, H, W)."""
-    channels, *sides = shape
-    grids = ((1, 1), (1, 12), (12, 1), (4, 4), (16, 16), sides)
-    draws, each = generator(0, "junk"), _JUNK // len(grids)
-    small = (torch.rand(each, channels, *grid, generator=draws) for grid in grids)
-    return torch.cat([(F.interpolate(part, sides) * 255).byte() for part in small])

@@ -16,8 +16,8 @@ from torch import Tensor
 from shiftproof.core.errors import InputError
 from shiftproof.core.settings import choose, flag
 from shiftproof.data.image_set import ImageSet
-from shiftproof.data.units import one_of_each
 from shiftproof.evaluation.class_counts import rare_classes
+from shiftproof.evaluation.evidence import Evidence
 from shiftproof.metrics.inputs import as_rate
 from shiftproof.metrics.selective import (
     allowed_beyond,
@@ -67,13 +67,10 @@ class Target:
         """One threshold for all would leave a rare class out of most of its own images' sets."""
         return bool(rare_classes(sizes)) if self.by_class is None else self.by_class
 
-    def usable(self, images: ImageSet) -> Tensor:
-        """The positions of those that count. A bound on the error needs independent images."""
-        return one_of_each(images.units) if self.max_error else torch.arange(len(images))
-
-    def check_images(self, images: ImageSet) -> None:
+    def check_images(self, images: ImageSet, seen: Tensor | None = None) -> None:
         """Refuse what even a perfect model could not promise with these calibration images."""
-        usable = self.usable(images)
+        seen = torch.zeros(len(images), dtype=torch.bool) if seen is None else seen
+        usable = Evidence.of(images.units, seen=seen).independent
         self.check_supported(len(usable))
         if self.by_class and images.labels is not None:
             sizes = images.labels[usable].bincount(minlength=len(images.classes))
@@ -99,7 +96,7 @@ class Target:
                 raise InputError(
                     f"{flag(name)} {rate:g} takes at least {least:,} calibration images, and here "
                     f"are {images:,}. Ask for less, or give more labelled images to "
-                    "`shiftproof calibrate`. For --max-error, the images of one unit count as one."
+                    "`shiftproof calibrate`. The images of one unit count as one."
                 )
 
 

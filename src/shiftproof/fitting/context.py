@@ -15,12 +15,11 @@ from shiftproof.core.text import counted
 from shiftproof.data.alterations import parse_alteration
 from shiftproof.data.batches import Examples
 from shiftproof.data.depth import with_range
-from shiftproof.data.fingerprints import fingerprints
+from shiftproof.data.fingerprints import exactly_among, fingerprints
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.holding_out import hold_out, require_every_class
 from shiftproof.data.image_options import describe_pixels, typed
 from shiftproof.data.image_set import ImageSet
-from shiftproof.data.leaks import warn_if_seen
 from shiftproof.data.limits import check_scorable
 from shiftproof.data.source import Source
 from shiftproof.data.splits import Splits
@@ -30,7 +29,7 @@ from shiftproof.evaluation.thresholds import Target
 from shiftproof.fitting import defaults
 from shiftproof.fitting.memo import Store
 from shiftproof.fitting.options import TrainingOptions
-from shiftproof.fitting.safeguards import may_mirror, with_near_copies
+from shiftproof.fitting.safeguards import Copies, may_mirror
 from shiftproof.fitting.splits import Folds, split, validation_size
 from shiftproof.methods.spec import Spec
 from shiftproof.models.blocks import Cut
@@ -51,10 +50,8 @@ class FitContext:
 
     Attributes:
         reported: The sets to measure on, by name, the test set included.
-        units: Those of each set, as it was read.
         blocks: How many of the last blocks learn, in methods that do not say. None trains all.
         folds: If given, `splits` is the first fold's, and the test set holds every fold.
-        near_copies: Whether they share a unit.
         checkpoints: Where the runs on these `splits` keep unfinished work.
     """
 
@@ -69,10 +66,9 @@ class FitContext:
     blocks: int | None
     blocks_recipe: Recipe
     alteration: str | None
-    units: Mapping[str, Tensor]
+    copies: Copies
     target: Target = field(default_factory=Target)
     folds: Folds | None = None
-    near_copies: bool = False
     shared: Store = field(default_factory=dict)
     checkpoints: Checkpoint = NOWHERE
     _frozen: dict[tuple[bool, int | None], FrozenBackbone | None] = field(default_factory=dict)
@@ -210,7 +206,7 @@ class FitContext:
             "--fit": geometry.fitting,
             "--pixel-range": geometry.pixel_range and typed(geometry.pixel_range),
             "--bands": geometry.bands and typed(geometry.bands),
-            "--near-copies": self.near_copies,
+            "--near-copies": self.copies.near,
         }
         rates = {"the lr of frozen heads": self.head_lr, "the lr of blocks": self.blocks_recipe.lr}
         return described | asdict(self.recipe) | rates | vars(self.target)
@@ -257,7 +253,7 @@ def prepare(
     target: Target = _NO_TARGET,
     *,
     begun_with: Mapping[str, Any] | None = None,
-    units: Mapping[str, Tensor] | None = None,
+    found: Mapping[str, Tensor] | None = None,
     specs: Sequence[Spec] = (),
 ) -> FitContext:
     """Read the data, split it, and settle every choice. The quick checks come first.
@@ -267,13 +263,12 @@ def prepare(
         reported: The sets that a study was given; None where nothing is measured.
         folds: "auto" makes them for few images that have no test set.
         begun_with: The settings of the work that this goes on with.
-        units: Those of another context on the same data. Which images are copies can depend on
-            their size, and the splits depend on that.
+        found: The copies that another context found in the same data.
         specs: The methods that were asked for.
     """
     hardware = Hardware.choose(options.device, options.precision, options.compile)
     source = parts["train"]
-    if not units:
+    if not found:
         progress.note(f"Classes: {source.describe_classes()}")
     sources = {**parts, **(reported or {})}
     if reported is None:
@@ -317,11 +312,12 @@ def prepare(
     near_copies = options.near_copies
     if near_copies is None:
         near_copies = not source.is_published  # Those keep the splits that others report on.
-    if near_copies and not units:
-        images = with_near_copies(images, progress)
-    units = units or {name: part.units for name, part in images.items()}
-    images = {name: replace(part, units=units[name]) for name, part in images.items()}
-    require_every_class(images["train"], "--skip-bad")
+    published = {name for name, own in sources.items() if own.is_published}
+    copies = Copies(
+        near_copies, published, reported is not None, start, progress, dict(found or {})
+    )
+    images = {name: copies.cleaned(name, part) for name, part in images.items()}
+    require_every_class(images["train"], "Leaving out bad images")
     for group in options.hold_out:
         if SHIFT + group in images:
             raise InputError(f"--hold-out {group}: another shifted set has that name. Rename it.")
@@ -329,12 +325,11 @@ def prepare(
         kept, images[SHIFT + group] = hold_out(own_splits, group)
         images = kept | {name: part for name, part in images.items() if name not in own_splits}
     splits, measured, dealt = split(
-        images, options.limit, alteration, hold_out_test=reported is not None, folds=folds
+        images, options.limit, alteration, copies, hold_out_test=reported is not None, folds=folds
     )
     for own in map(dealt.splits, range(dealt.count)) if dealt else [splits]:
-        target.check_images(own.calibration)
-    if start.stored:
-        warn_if_seen(start.name, start.stored.seen, measured)
+        seen = exactly_among(start.stored.seen if start.stored else (), own.calibration.images)
+        target.check_images(own.calibration, seen)
     recipe = defaults.choose_recipe(
         options,
         network,
@@ -359,10 +354,9 @@ def prepare(
         blocks=blocks,
         blocks_recipe=replace(defaults.for_last_blocks(recipe, options), **recipe_changes or {}),
         alteration=options.alter,
-        units=units,
+        copies=copies,
         target=target,
         folds=dealt,
-        near_copies=near_copies,
     )
 
 

@@ -11,6 +11,7 @@ from shiftproof.core.progress import Advance, Progress
 from shiftproof.data.image_set import ImageSet
 from shiftproof.evaluation.alarms import alarms, at_chance
 from shiftproof.evaluation.calibration import (
+    References,
     fit_feature_bank,
     set_thresholds,
 )
@@ -110,10 +111,18 @@ def train_run(
         learner, fits, efforts = learned.learner, learned.fits, learned.efforts
         model, validation = learner.model, learner.parts.unspent(context.splits.validation)
         model.seen = context.seen
-        metrics = _calibrate(learner, validation, context.splits.train, temperature)
+        metrics, references = _calibrate(learner, validation, context.splits.train, temperature)
         calibration = context.splits.calibration
-        if unmet := set_thresholds(model, calibration, context.target, learner.compute):
-            unmet = f"{title}: {unmet}"
+        outputs = learner.compute(model, calibration.images, features=references is not None)
+        unmet = set_thresholds(
+            model,
+            calibration,
+            context.target,
+            outputs,
+            references=references,
+            compute=learner.compute,
+        )
+        unmet = unmet and f"{title}: {unmet}"
     record = {
         "method": spec.text,
         "seed": seed,
@@ -201,11 +210,11 @@ def as_run_error() -> Iterator[None]:
 
 def _calibrate(
     learner: Learner, validation: ImageSet, train: ImageSet, temperature: float | None
-) -> dict[str, Any]:
-    """Set the model's temperature and bank, and return its validation figures."""
+) -> tuple[dict[str, Any], References | None]:
+    """Set the model's temperature and bank. Returns its validation figures, and the references."""
     model = learner.model
-    logits = fit_feature_bank(model, validation, train, learner.compute)
+    logits, references = fit_feature_bank(model, validation, train, learner.compute)
     if not logits.isfinite().all():
         raise DivergenceError("the trained model's outputs are not finite; try a lower lr")
     model.temperature = temperature or fit_temperature(logits, validation.known_labels)
-    return score_labelled(logits, model.temperature, validation.known_labels).metrics
+    return score_labelled(logits, model.temperature, validation.known_labels).metrics, references

@@ -10,11 +10,9 @@ from shiftproof.core.text import counted
 from shiftproof.data.alterations import Alteration
 from shiftproof.data.folds import NO_FOLD, with_folds
 from shiftproof.data.image_set import ImageSet
-from shiftproof.data.leaks import warn_of_leaks
 from shiftproof.data.splits import MOST_HELD_OUT, Splits, joined, make_splits
 from shiftproof.fitting.defaults import FEW_IMAGES, FOLDS
-
-_STRAY_COPIES = 0.01
+from shiftproof.fitting.safeguards import Copies
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +61,7 @@ def split(
     images: Mapping[str, ImageSet],
     limit: int | None,
     alteration: Alteration | None,
+    copies: Copies,
     *,
     hold_out_test: bool,
     folds: int | Literal["auto"] | None,
@@ -70,13 +69,9 @@ def split(
     """The splits, the sets to report on, and any folds. Nothing reported is tuned on."""
     reported = dict(images)
     train, validation = reported.pop("train"), reported.pop("validation", None)
-    if validation is not None and (overlap := _overlapping(validation, reported)):
-        warn(
-            f"The data's validation images are also in the set {overlap!r}. Validation images "
-            "are taken from the training data instead, so that its results stay fair."
-        )
-        validation = None
-    given = {} if validation is None else {"validation": validation}
+    if validation is not None:
+        validation = copies.validation(validation, {"train": train} | reported)
+    reported = {name: copies.measured(name, own, train) for name, own in reported.items()}
     splits = make_splits(
         train,
         validation=validation,
@@ -85,14 +80,13 @@ def split(
         limit=limit,
     )
     dealt = None if TEST in reported else _deal(Folds(train, validation, limit, alteration), folds)
-    if dealt:
-        warn_of_leaks(train, given | reported)
-        splits, reported = dealt.splits(0), {TEST: dealt.tested} | reported
-    else:
-        if splits.test is not None:
-            reported = {TEST: splits.test} | reported
-        warn_of_leaks(splits.train, given | reported)
-        splits = _altered(splits, alteration)
+    if (own_test := dealt.tested if dealt else splits.test) is not None:
+        tested = reported.pop(TEST, None) or copies.measured(TEST, own_test, None)
+        reported = {TEST: tested} | reported
+    if copies.are_all_alike:
+        one_unit = replace(splits.calibration, units=splits.calibration.units * 0)
+        splits = replace(splits, calibration=one_unit)
+    splits = dealt.splits(0) if dealt else _altered(splits, alteration)
     if alteration:
         reported = {name: alteration.of_reported(part, name) for name, part in reported.items()}
     return splits, reported, dealt
@@ -134,13 +128,3 @@ def _altered(splits: Splits, alteration: Alteration | None) -> Splits:
         if name != TEST
     }
     return replace(splits, **own)
-
-
-def _overlapping(validation: ImageSet, reported: Mapping[str, ImageSet]) -> str | None:
-    """The name of a reported set that shares more than a few stray copies with `validation`."""
-    tuned_on = set(validation.images.digests())
-    for name, images in reported.items():
-        shared = tuned_on.intersection(images.images.digests())
-        if len(shared) > _STRAY_COPIES * min(len(validation), len(images)):
-            return name
-    return None

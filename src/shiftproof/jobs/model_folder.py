@@ -8,6 +8,7 @@ from typing import Any
 
 from shiftproof.core import formats, out_folder
 from shiftproof.core.errors import InputError
+from shiftproof.core.folders import without_folders
 from shiftproof.jobs.folder import differences_between
 from shiftproof.models import saved
 from shiftproof.models.classifier import Classifier
@@ -87,7 +88,7 @@ class ModelFolder:
         if (earlier := self._earlier_request()) is None:
             return False
         with formats.expecting_our_format(self.path):
-            if differences := differences_between(earlier, dict(request)):
+            if differences := differences_between(*map(without_folders, (earlier, request))):
                 raise InputError(
                     f"{self.path}: already holds other work, and nothing is overwritten: "
                     f"{'; '.join(differences)}. Choose another --out, or repeat its settings."

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from shiftproof.core import files, formats
 from shiftproof.core.errors import InputError
+from shiftproof.core.folders import without_folders
 from shiftproof.core.modes import default_modes
 from shiftproof.core.seeds import global_seed
 from shiftproof.core.version import __version__
@@ -56,7 +57,7 @@ def save(model: Classifier, folder: Path, training: Mapping[str, Any]) -> None:
     preprocessing = model.preprocessing
     description = {
         "format": FORMAT,
-        "architecture": asdict(model.architecture),
+        "architecture": without_folders(asdict(model.architecture)),
         "members": len(model.members),
         "frozen_trunk": model.trunk is not None,
         "anchoring": asdict(first.prediction) if isinstance(first, AnchoredNetwork) else None,
@@ -65,7 +66,7 @@ def save(model: Classifier, folder: Path, training: Mapping[str, Any]) -> None:
         | {"mean": preprocessing.mean, "std": preprocessing.std},
         "temperature": model.temperature,
         "thresholds": asdict(model.thresholds),
-        **training,
+        **without_folders(training),
         "versions": versions(),
         "seen": " ".join(sorted(model.seen)),
         "calibrated_on": " ".join(sorted(model.calibrated_on)),

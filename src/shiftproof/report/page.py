@@ -3,6 +3,7 @@
 A section is a view in `sections/`, a template of the same name, and a line in `SECTIONS`.
 """
 
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +12,7 @@ from typing import Any
 
 import jinja2
 
+from shiftproof.core.folders import without_folders
 from shiftproof.report import charts, shades, wording
 from shiftproof.report.results import Results
 from shiftproof.report.sections import (
@@ -68,7 +70,10 @@ SECTIONS = (
 
 def render(results: Mapping[str, Any], folder: Path) -> str:
     """The page for the content of a `results.json`, whose pictures lie in `folder`."""
-    study = Results(results, folder)
+    words = shlex.split(results["command"])
+    own = without_folders({**results, "command": words}, [*words, str(folder.absolute())])
+    own |= {"command": shlex.join(own["command"]), "classes": results["classes"]}
+    study = Results(own, folder)
     with charts.house_style():
         views = [(section, section.view(study)) for section in SECTIONS]
     shown = [(section, view) for section, view in views if view is not None]

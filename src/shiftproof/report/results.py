@@ -96,7 +96,8 @@ class Results:
             key=lambda name: (name != TEST, name == CORRUPTED),
         )
         self.all_sets = self.labelled_sets + unlabelled + self.anomaly_sets
-        self.anomaly_score = self.chosen_run["thresholds"]["anomaly_score"]
+        self.thresholds = recommendation.get("thresholds") or self.chosen_run["thresholds"]
+        self.anomaly_score = self.thresholds["anomaly_score"]
 
     @property
     def data_name(self) -> str:

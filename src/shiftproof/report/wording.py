@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from shiftproof.core.set_names import CORRUPTED, TEST
 from shiftproof.core.text import counted
+from shiftproof.evaluation.familiar import describe_left_out
 
 UNKNOWN = "–"
 
@@ -92,6 +93,12 @@ def file_size(size: float) -> str:
 def promises(thresholds: Mapping[str, Any]) -> str:
     """What a model's thresholds promise, as sentences."""
     promised = thresholds["promises"]
+    if not promised and thresholds.get("anomaly") is not None:
+        return (
+            f"This model has no guarantee, and refuses only what is as strange as junk: of its "
+            f"calibration images, only {thresholds['images']} were independent and new to it. For "
+            "thresholds, give more such images to shiftproof calibrate."
+        )
     if not promised:
         return "This model was not calibrated, so it has no guarantee. See shiftproof calibrate."
     each = dict.fromkeys(promised, "") | dict.fromkeys(
@@ -113,6 +120,12 @@ def promises(thresholds: Mapping[str, Any]) -> str:
             else " With too few images to rule it out, 1 class is in every set."
         )
     return text
+
+
+def left_out(results: Mapping[str, Any]) -> list[str]:
+    """A sentence for each set of a study that has lost images."""
+    counts = results.get("left_out", {})
+    return [describe_left_out(n, set_phrase(x).removeprefix("the ")) for x, n in counts.items()]
 
 
 def shortened(name: str, longest: int) -> str:

@@ -1,7 +1,7 @@
 """A study of one finished model, on the sets that the user has."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from shiftproof.data.reading import Reading
 from shiftproof.data.sources import Data, open_data
 from shiftproof.evaluation.adaptation import check_adaptable
 from shiftproof.evaluation.calibration import warn_at_chance
-from shiftproof.evaluation.familiar import warn_if_familiar
+from shiftproof.evaluation.familiar import STRAY_COPIES, seen_by, unseen
 from shiftproof.evaluation.logits import seconds_per_image
 from shiftproof.fitting.context import read_sets
 from shiftproof.jobs.echo import flags
@@ -50,6 +50,7 @@ class EvaluationOptions(SetOptions, Reading):
     """`train` holds the images for `sharpness`."""
 
     skip_bad: bool = False
+    near_copies: bool | None = None
     alter: str | None = None
     sharpness: bool = False
     train: Data | None = None
@@ -85,11 +86,21 @@ def evaluate_on_sets(
             sources[_TRAINING].check_classes(names)
         images = read_sets(sources, geometry, names, display, options.skip_bad)
         training = images.pop(_TRAINING, None)
-        warn_if_familiar(loaded.name, classifier, images)
+    published = {name for name in images if sources[name].is_published}
+    near = len(published) < len(images) if options.near_copies is None else options.near_copies
+    left_out: dict[str, int] = {}
+    for name, own in images.items():
+        seen = seen_by(classifier, own, near=near and name not in published)
+        images[name] = unseen(own, seen, sources[name].origin, is_published=name in published)
+        left_out |= {name: count} if (count := len(own) - len(images[name])) else {}
     if alteration:
         images = {name: alteration.of_reported(part, name) for name, part in images.items()}
         training = training and alteration.of_training(training, "train")
     sets = gather_sets(images, options, official, geometry, names)
+    sets = replace(sets, left_out=left_out, near_copies=near)
+    if official:  # Of their originals, only those of a mild corruption can be known again.
+        seen = seen_by(classifier, sets.images[CORRUPTED], near=options.near_copies is not False)
+        sets = sets.without_corrupted(seen) if seen.double().mean() > STRAY_COPIES else sets
     if options.corruptions != "none" and not sets.corruptions:
         display.note("The corruptions are left out: they start from the --test images.")
     if sharpness and (classifier.architecture.source == "onnx" or not (training or sets.labelled)):
@@ -98,6 +109,7 @@ def evaluate_on_sets(
     method, seed = str(described.get("method", "model")), int(described.get("seed", 0))
     extras = {
         "skip_bad": options.skip_bad or None,
+        "near_copies": options.near_copies,
         "alter": alter,
         "sharpness": sharpness or None,
         "train": train,

@@ -94,7 +94,7 @@ class StudyOptions(PlanOptions):
         specs: None for the defaults, which depend on the network.
         more_models: The backbones that follow `training.model`.
         begun_with: The settings of the study that this one continues.
-        known_units, quick_images: Those of the study's first backbone, for a later one.
+        known_copies, quick_images: Those of the study's first backbone, for a later one.
         shifted_images: The most to keep of each shifted set.
         recipe: Fields of the recipe that no option sets, as a paper's schedule.
         repeat_with: The whole command that repeats the study, where `compare` cannot.
@@ -111,5 +111,5 @@ class StudyOptions(PlanOptions):
     repeat_with: str | None = None
     more_models: Sequence[Model] = ()
     begun_with: Mapping[str, Any] | None = None
-    known_units: Mapping[str, Tensor] = field(default_factory=dict)
+    known_copies: Mapping[str, Tensor] = field(default_factory=dict)
     quick_images: int | None = None

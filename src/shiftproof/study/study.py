@@ -18,6 +18,7 @@ from shiftproof.study.execute.runner import LocalRunner, Runner
 from shiftproof.study.options import StudyOptions
 from shiftproof.study.prepare.backbones import PreparedBackbone, prepare_backbones
 from shiftproof.study.results import assemble, command_line
+from shiftproof.study.results.alarms import unmet_bound
 from shiftproof.study.storage import manifest
 from shiftproof.study.storage.folder import StudyFolder
 
@@ -73,7 +74,12 @@ def run_study(options: StudyOptions, out: Path, progress: Progress) -> Results:
             # Report.
             manifest.keep_warnings(folder, study, warnings)
             _tidy_up(list(plans.values()))
-            return assemble.publish(folder, study, options.criteria)
+            results = assemble.publish(folder, study, options.criteria)
+    if unmet := unmet_bound(results, options.target.max_error):
+        raise InputError(
+            f"{unmet} {folder.report} shows what they give; `shiftproof calibrate` sets others."
+        )
+    return results
 
 
 def _manifest(options: StudyOptions, backbones: Sequence[PreparedBackbone]) -> Manifest:

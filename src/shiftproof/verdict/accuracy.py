@@ -3,28 +3,33 @@
 import math
 
 import numpy as np
+import torch
 from scipy import special
 
+from shiftproof.evaluation.evidence import Evidence
 from shiftproof.verdict.intervals import TAIL
 
 
 def accuracy_interval(correct: np.ndarray, units: np.ndarray) -> tuple[float, float, float]:
     """The mean of the runs, and the ends of its 95% interval.
 
-    Each side is that of Wilson's interval, in quadrature with Student's for the mean of the runs.
-    The images of one unit count as one answer: N images in units of mᵤ count as N² / Σ mᵤ².
+    Each side is that of the exact interval for the images, counted in units, in quadrature with
+    Student's for the mean of the runs.
 
     Args:
         correct: (runs, images), 1 for a right answer.
         units: (images,) equal for images that were not sampled independently.
     """
-    by_run, sizes = correct.mean(axis=1), np.unique(units, return_counts=True)[1]
-    mean, runs, count = float(by_run.mean()), len(by_run), len(units) ** 2 / (sizes**2).sum()
-    spread = special.ndtri(1 - TAIL) ** 2 / count
-    centre = (mean + spread / 2) / (1 + spread)
-    half = math.sqrt(spread * mean * (1 - mean) + spread**2 / 4) / (1 + spread)
+    evidence = Evidence(torch.arange(len(units)), torch.from_numpy(units))
+    rate, by_run, runs = (
+        evidence.rate(torch.from_numpy(correct.mean(0))),
+        correct.mean(1),
+        len(correct),
+    )
+    assert rate is not None
     seeds = 0.0
     if runs > 1:
         seeds = special.stdtrit(runs - 1, 1 - TAIL) * by_run.std(ddof=1) / math.sqrt(runs)
-    below, above = (math.hypot(half + side * (centre - mean), seeds) for side in (-1, 1))
+    mean = float(by_run.mean())
+    below, above = (math.hypot(end - mean, seeds) for end in (rate.low, rate.high))
     return mean, max(mean - below, 0.0), min(mean + above, 1.0)

@@ -114,7 +114,7 @@ class Wording:
         elif leader.lead > ROUNDING:
             finding = f"{result}, {_doubt(leader, self.repeat)}"
         else:
-            finding = f"no method is ahead of {base.method}, and at best {result}"
+            finding = "the nearest rival " * (len(rivals) > 1) + result
         return [f"No clear winner: {finding}", self._meanwhile(leader)]
 
     def _meanwhile(self, leader: Standing) -> str:

@@ -77,6 +77,7 @@ def adapt(
     model: o.SavedModel,
     images: o.Paths,
     out: o.ModelOut,
+    any_mix: o.AnyMix = False,
     device: o.Device = None,
     quiet: o.Quiet = False,
     **options: Any,

@@ -55,6 +55,7 @@ def compare(
     ForeignOptions,
     o.TextOptions,
     o.ReadingOptions,
+    o.CopyOptions,
     DataOptions,
     o.DeviceOptions,
 )

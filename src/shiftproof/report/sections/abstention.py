@@ -27,9 +27,7 @@ def view(results: Results) -> dict[str, Any] | None:
     }
     if not rows and not curves:
         return None
-    thresholds = (
-        results.record["recommendation"].get("thresholds") or results.chosen_run["thresholds"]
-    )
+    thresholds = results.thresholds
     return {
         "promises": wording.promises(thresholds),
         "promised": thresholds["promises"],

@@ -42,7 +42,11 @@ def _rank(cell: Cell) -> float:
 
 def _cell(results: Results, set_name: str, index: int) -> Cell:
     def accuracy_of(method: Method, key: str = "accuracy") -> float | None:
-        return mean(m["per_class"][index].get(key) for m in method.measurements(set_name))
+        rows = [m["per_class"][index] for m in method.measurements(set_name)]
+        known = [row for row in rows if row.get(key) is not None]
+        if key != "accuracy" or not (total := sum(row["n"] or 0 for row in known)):
+            return mean(row[key] for row in known)
+        return sum(row["n"] * row[key] for row in known) / total  # Folds differ in size.
 
     n = sum(m["per_class"][index]["n"] or 0 for m in results.covering(results.chosen, set_name))
     accuracy = None if n == 0 else accuracy_of(results.chosen)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from shiftproof.evaluation.class_counts import ClassCounts
 from shiftproof.report.results import Results, mean
 
 _KEYS = ("balanced_accuracy", "top5_accuracy", "brier", "ece_equal_mass", "smooth_ece", "aurc")
@@ -14,6 +15,10 @@ def view(results: Results) -> dict[str, Any] | None:
         for name in results.labelled_sets
         if found[name] and "brier" in found[name][0]
     ]
+    for row in rows:  # As at the top of the page, folds count as one set.
+        if results.is_folded(name := str(row["name"])):
+            counts = ClassCounts.read(results.classes, found[name])
+            row["balanced_accuracy"] = counts.balanced_accuracy
     scores = {
         name: {
             kind: [mean(one["scores"].get(kind, {}).get(key) for one in found[name]) for key in own]

@@ -4,6 +4,7 @@ from typing import Any
 
 from shiftproof.core.set_names import SHIFT
 from shiftproof.report.results import Record, Results
+from shiftproof.report.wording import left_out
 
 _MOST_SHIFTED = 3
 
@@ -23,6 +24,7 @@ def view(results: Results) -> dict[str, Any]:
         "shifted": _shifted(results),
         "on_corruptions": bool(results.verdict and results.verdict.get("stand_in")),
         "standing": results.standing(results.chosen),
+        "left_out": left_out(record),
         "hurting": hurting,
         "notes": [note for note in notes if not note.startswith(flagged)],
         "missing_controls": record["missing_controls"],

@@ -58,7 +58,7 @@ def prepare_backbones(
     named = _by_name(options.training, options.more_models) if options.more_models else {}
     first = prepared(None, replace(options, training=next(iter(named.values()), options.training)))
     alike = replace(
-        options, known_units=first.context.units, quick_images=first.context.quick_images
+        options, known_copies=first.context.copies.found, quick_images=first.context.quick_images
     )
     later = [prepared(name, replace(alike, training=own)) for name, own in list(named.items())[1:]]
     for other in later:

@@ -1,10 +1,11 @@
 """The sets that every model of a study is measured on."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from shiftproof.core.errors import InputError
 from shiftproof.core.set_names import ANOMALY, CORRUPTED, SHIFT, TEST, corruption_levels
@@ -20,11 +21,14 @@ from shiftproof.corruptions.catalogue import (
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.limits import check_scorable
+from shiftproof.data.near_copies import near_copy_groups
 from shiftproof.data.readers.corrupted import CorruptedFiles, list_corrupted
 from shiftproof.data.reading import Reading
 from shiftproof.data.source import Source
 from shiftproof.data.sources import open_evaluation_set
 from shiftproof.data.splits import stratified_part
+from shiftproof.data.units import joined_units
+from shiftproof.evaluation.familiar import unseen
 from shiftproof.fitting.defaults import QUICK_IMAGES
 from shiftproof.study.options import SetOptions
 from shiftproof.verdict import GroundTruth
@@ -39,12 +43,16 @@ class Sets:
             those of the first corruption.
         read_corruption: Reads one corruption at one severity, where they come from files.
         adapt: The shifted sets are also measured with adapted batch norm.
+        left_out: How many images each set has lost, because they had a part in the models.
+        near_copies: Whether those within a set count as one unit in its intervals.
     """
 
     images: dict[str, ImageSet]
     corruptions: dict[str, Any] | None
     read_corruption: Callable[[str, int], ImageSet] | None = None
     adapt: bool = False
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    near_copies: bool = False
 
     @property
     def labelled(self) -> dict[str, ImageSet]:
@@ -53,6 +61,31 @@ class Sets:
     @property
     def truths(self) -> dict[str, GroundTruth]:
         return {name: _truth(part) for name, part in self.labelled.items()}
+
+    def independent_truths(self) -> dict[str, GroundTruth]:
+        """`truths`, with near-copies as one unit. Folds were dealt in such units already."""
+        truths = self.truths
+        for name, own in self.labelled.items():
+            if self.near_copies and own.folds is None:
+                units = joined_units(own.units, near_copy_groups(own.images, own.labels))
+                truths[name] = replace(truths[name], units=units.numpy())
+        return truths
+
+    def without_corrupted(self, seen: Tensor) -> "Sets":
+        """Without the corrupted files that were made from images that a model has `seen`."""
+        read, whole = self.read_corruption, self.images[CORRUPTED]
+        assert read is not None
+        assert self.corruptions is not None
+        kept = unseen(whole, seen, "The folder of corrupted images")
+        if kept is whole:
+            return self
+        return replace(
+            self,
+            images=self.images | {CORRUPTED: kept},
+            corruptions=self.corruptions | {"images": len(kept)},
+            read_corruption=lambda *cell: read(*cell).subset(torch.isin(whole.units, kept.units)),
+            left_out={**self.left_out, CORRUPTED: len(whole) - len(kept)},
+        )
 
     def corrupted(self, name: str, severity: int) -> ImageSet:
         clean = self.images[CORRUPTED]

@@ -5,7 +5,10 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from shiftproof.core.errors import InputError, warn
+import torch
+from torch import Tensor
+
+from shiftproof.core.errors import InputError
 from shiftproof.core.progress import Progress
 from shiftproof.core.set_names import CORRUPTED, SHIFT
 from shiftproof.data.image_set import ImageSet
@@ -37,14 +40,15 @@ def prepare_study(
         folds,
         options.target,
         begun_with=options.begun_with,
-        units=options.known_units,
+        found=options.known_copies,
         specs=options.specs or (),
     )
     images, factory = _thinned(context.reported, options.shifted_images), context.factory
     quick = options.quick_images or context.quick_images
     sets = gather_sets(images, options.sets, official, factory.geometry, factory.classes, quick)
-    if official:
-        _warn_of_trained_originals(context.splits.train, sets.images[CORRUPTED])
+    sets = replace(sets, left_out=context.copies.left_out, near_copies=context.copies.near)
+    if official and "train" not in context.copies.published:
+        sets = sets.without_corrupted(_named_as_trained(context, sets.images[CORRUPTED]))
     if sets.adapt:
         check_adaptable(factory.network(0, 0), factory.start.name)
     check_goal(options.criteria.goal, sets.truths)
@@ -60,14 +64,13 @@ def _thinned(reported: Mapping[str, ImageSet], most: int | None) -> dict[str, Im
     }
 
 
-def _warn_of_trained_originals(train: ImageSet, corrupted: ImageSet) -> None:
-    """Their pixels differ, so only the names can tell."""
-    known, own = (
-        {PurePosixPath(name).with_suffix("").parts[-2:] for name in images.names}
-        for images in (train, corrupted)
-    )
-    if shared := len(known & own):
-        warn(
-            f"{shared:,} of the corrupted files are named like training images. If they were made "
-            "from those, the corrupted figures are too good: corrupt only test images."
-        )
+def _named_as_trained(context: FitContext, corrupted: ImageSet) -> Tensor:
+    """Their pixels differ, so only the names can tell: a training image's, and no test image's."""
+
+    def names(images: ImageSet) -> list[tuple[str, ...]]:
+        return [PurePosixPath(name).with_suffix("").parts[-2:] for name in images.names]
+
+    splits = context.splits
+    trained = {*names(splits.train), *names(splits.validation), *names(splits.calibration)}
+    trained -= {name for own in context.reported.values() for name in names(own)}
+    return torch.tensor([name in trained for name in names(corrupted)])

@@ -97,7 +97,7 @@ def _assemble(folder: StudyFolder, manifest: Manifest, criteria: Criteria) -> Re
         baseline = BASELINE if BASELINE in listed else listed[0]
         verdict = judge(
             outcomes,
-            scorer.truths,
+            _as_one_unit(scorer.truths) if alarms.has_leaks(manifest) else scorer.truths,
             baseline=baseline,
             criteria=criteria,
             classes=manifest["classes"],
@@ -116,12 +116,18 @@ def _assemble(folder: StudyFolder, manifest: Manifest, criteria: Criteria) -> Re
         **verdict,
         "methods": methods,
         "missing_controls": _missing_controls(manifest["methods"]),
+        "left_out": manifest.get("left_out", {}),
         "failed_runs": manifest["failed_runs"],
         "warnings": manifest["warnings"],
         "corruption_pictures": scorer.corruption_pictures(),
         "pace": first_hard_examples(folder, runs),
         "runs": runs,
     }
+
+
+def _as_one_unit(truths: Mapping[str, GroundTruth]) -> dict[str, GroundTruth]:
+    """Nothing can be proven on images of which it is not known which are independent."""
+    return {name: replace(own, units=np.zeros_like(own.units)) for name, own in truths.items()}
 
 
 def _shifted_accuracies(

@@ -46,6 +46,7 @@ def new_manifest(
         "inputs": dict(inputs),
         "sets": fingerprints_of(sets),
         "unlabelled": [name for name in sets.images if name not in sets.labelled],
+        "left_out": dict(sets.left_out),
         "methods": list(methods),
         "criteria": asdict(criteria),
         "warnings": [],
@@ -126,6 +127,8 @@ def continued(folder: StudyFolder, new: Manifest) -> Manifest:
             or _backbone_differences(folder, old, new)
             or _method_differences(kept, asked)
         ):
+            if new["left_out"] and "left_out" not in old:
+                differences.append("it was measured on copies of training images")
             if (release := old["versions"]["shiftproof"]) != __version__:
                 differences.append(f"it has the defaults of shiftproof {release}")
             raise InputError(
@@ -148,7 +151,7 @@ def opened(folder: StudyFolder, new: Manifest, sets: Sets) -> Iterator[Manifest]
     with out_folder.locked(folder.path):
         manifest = continued(folder, new)
         folder.write_manifest(manifest)
-        for name, truth in sets.truths.items():
+        for name, truth in sets.independent_truths().items():
             folder.write_truth(name, truth, sets.images[name].names)
         yield manifest
 

@@ -16,7 +16,8 @@ from shiftproof.core.errors import InputError
 from shiftproof.jobs.echo import flags
 
 # A process of its own can be stopped at any moment, and takes its workers and its memory along.
-PROGRAM: Sequence[str] = (sys.executable, "-m", "shiftproof")
+# loky's tracker then cleans up after them, and need not say so.
+PROGRAM: Sequence[str] = (sys.executable, "-W", "ignore:resource_tracker", "-m", "shiftproof")
 _AT_ONCE = 3  # One network on 32 px images leaves most of a GPU idle.
 
 

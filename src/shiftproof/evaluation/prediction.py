@@ -29,7 +29,8 @@ class Prediction:
         label, confidence: The best guess and its probability, even where the model abstains.
             None if there is no guess.
         abstain: The guess should not be acted on.
-        reason: Why not: `unsure`, `anomalous`, `unsure and anomalous`, `not finite`, `clipped`
+        reason: Why not: `unverified` while nothing shows that the model works in its field,
+            `unsure`, `anomalous`, `unsure and anomalous`, `not finite`, `clipped`
             where most values lie outside the model's pixel range, or `unreadable: ` with the
             cause. None for an answer.
         anomaly: Higher for images that are less like the training images.
@@ -105,6 +106,7 @@ def _answers(
             answers.append(Prediction(None, reason="not finite"))
             continue
         reason = " and ".join(["unsure"] * unsure + ["anomalous"] * anomalous) or None
+        reason = "unverified" if model.thresholds.unverified else reason
         candidates = tuple(model.classes[i] for i in itertools.compress(order, kept) if has_sets)
         label = model.classes[order[0]]
         answers.append(Prediction(None, label, confidence, abstain, reason, anomaly, candidates))

@@ -18,7 +18,7 @@ class Assessment(NamedTuple):
 
     Attributes:
         log_probabilities: (N, K), calibrated.
-        abstain: (N,) bool: unsure, anomalous, or with an output that is not finite.
+        abstain: (N,) bool: unverified, unsure, anomalous, or with an output that is not finite.
         confidence: (N,) the top probability.
         anomaly: (N,) higher for images that are less like the training images.
         unsure, anomalous: (N,) bool: which threshold an image fails.
@@ -47,6 +47,7 @@ class Thresholds:
             `coverage` and `set_coverage`.
         by_class: The `promises` that hold among the images of each true class.
         familiar: Up to 100 evenly spaced anomaly scores of those images.
+        unverified: Nothing shows that the model works in its field, so it answers no image.
     """
 
     confidence: float = 0.0
@@ -58,6 +59,7 @@ class Thresholds:
     familiar: tuple[float, ...] = ()
     class_candidates: tuple[float, ...] = ()
     by_class: tuple[str, ...] = ()
+    unverified: bool = False
 
     def __post_init__(self) -> None:
         numbers = [self.confidence, self.anomaly or 0, self.candidate]
@@ -87,6 +89,8 @@ class Thresholds:
         own = self.class_candidates
         least = probabilities.new_tensor(own) if own else self.candidate
         abstain, candidates = unsure | anomalous | ~is_finite, ~(probabilities < least)
+        if self.unverified:
+            abstain = torch.ones_like(abstain)
         return Assessment(
             log_probabilities, abstain, confidence, anomaly, unsure, anomalous, candidates
         )

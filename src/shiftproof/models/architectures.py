@@ -22,6 +22,7 @@ from shiftproof.models.heads import as_backbone
 from shiftproof.models.hugging_face import hub, networks
 from shiftproof.models.joined import JoinedNetwork
 from shiftproof.models.preprocessing import Preprocessing
+from shiftproof.models.readouts import LOGITS, POOLED
 from shiftproof.models.shortcuts import Shortcuts
 from shiftproof.models.small_cnn import small_cnn
 
@@ -109,13 +110,29 @@ class Architecture:
         return cls("custom", getattr(model, "__name__", type(model).__name__))
 
     @classmethod
-    def joining(cls, parts: Sequence[tuple["Architecture", Backbone]]) -> "Architecture":
+    def joining(
+        cls, parts: Sequence[tuple["Architecture", Backbone, int]], normal: int | None = None
+    ) -> "Architecture":
+        """Each part comes with its number of features. The pooled ones come first."""
         listed = [
             {"architecture": asdict(own), "shortcuts": asdict(backbone.shortcuts)}
+            | {"readout": backbone.readout, "width": width}
             | asdict(backbone.preprocessing)
-            for own, backbone in parts
+            for own, backbone, width in parts
         ]
-        return cls("joined", " + ".join(own.name for own, _ in parts), {"backbones": listed})
+        name = " + ".join(dict.fromkeys(own.name for own, *_ in parts))
+        return cls("joined", name, {"backbones": listed, "normal": normal})
+
+    @property
+    def normal(self) -> int | None:
+        """The class that has no defect, if a joined network knows one."""
+        return (self.config or {}).get("normal") if self.source == "joined" else None
+
+    @property
+    def pooled_features(self) -> int | None:
+        """How many of the features, from the first, describe the image as a whole. None is all."""
+        parts = (self.config or {})["backbones"] if self.source == "joined" else ()
+        return sum(x["width"] for x in parts if x.get("readout") == POOLED) or None
 
     @property
     def parts(self) -> list["Architecture"]:
@@ -126,7 +143,7 @@ class Architecture:
         if self.source != "joined":
             return self
         listed = [{**part, "shortcuts": {}} for part in (self.config or {})["backbones"]]
-        return Architecture(self.source, self.name, {"backbones": listed})
+        return Architecture(self.source, self.name, {**(self.config or {}), "backbones": listed})
 
     @property
     def hub_name(self) -> str:
@@ -189,10 +206,14 @@ def _build_joined(parts: Sequence[Mapping[str, Any]], canvas: Geometry, classes:
         architecture, own = Architecture(**part["architecture"]), Geometry(**part["geometry"])
         if architecture.source not in ("shiftproof", "timm", "huggingface", "joined"):
             raise ValueError(f"a backbone cannot be of the kind {architecture.source!r}")
-        network, width = as_backbone(architecture.build(own, classes), own)
+        readout, width = part.get("readout", POOLED), part.get("width")
+        network = architecture.build(own, part["width"] if readout == LOGITS else classes)
+        if readout != LOGITS:
+            network, pooled = as_backbone(network, own)
+            width = width or pooled
         preprocessing = Preprocessing(own, tuple(part["mean"]), tuple(part["std"]))
         shortcuts = Shortcuts(**part.get("shortcuts", {}))
-        backbones.append(Backbone(network, preprocessing, canvas, shortcuts))
+        backbones.append(Backbone(network, preprocessing, canvas, shortcuts, readout))
         features += width
     return JoinedNetwork(backbones, features, classes).requires_grad_().train()
 

@@ -9,11 +9,15 @@ from torchvision.transforms.v2.functional import rgb_to_grayscale
 
 from shiftproof.data.geometry import Geometry
 from shiftproof.models.preprocessing import Normalise, Preprocessing
+from shiftproof.models.readouts import LAYOUT, POOLED, READOUTS
 from shiftproof.models.shortcuts import EXACT, Shortcuts
 
 
 class Backbone(nn.Module):
-    """Float images (N, C, H, W) in [0, 1] on the canvas, to features (N, D) of unit length."""
+    """Float images (N, C, H, W) in [0, 1] on the canvas, to features (N, D).
+
+    Pooled features and a layout have unit length.
+    """
 
     rows: Tensor
     columns: Tensor
@@ -24,10 +28,12 @@ class Backbone(nn.Module):
         preprocessing: Preprocessing,
         canvas: Geometry,
         shortcuts: Shortcuts = EXACT,
+        readout: str = POOLED,
     ) -> None:
-        """`network` has no classifier, and takes what `preprocessing` gives."""
+        """`network` takes what `preprocessing` gives. Only for logits has it a classifier."""
         super().__init__()
-        self.network, self.shortcuts = shortcuts.take(network), shortcuts
+        self.network = shortcuts.take(READOUTS[readout](network))
+        self.shortcuts, self.readout = shortcuts, readout
         self.preprocessing, self.canvas = preprocessing, canvas
         self.normalise = Normalise(preprocessing)
         own = preprocessing.geometry
@@ -36,11 +42,18 @@ class Backbone(nn.Module):
         self.register_buffer("columns", _resizing(canvas.width, own.width, own), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
+        return self.features_of(self.network(self.normalise(self.view(images))))
+
+    def features_of(self, outputs: Tensor) -> Tensor:
+        features = outputs.flatten(1).float()
+        return F.normalize(features, dim=1) if self.readout in (POOLED, LAYOUT) else features
+
+    def view(self, images: Tensor) -> Tensor:
+        """At the network's own size."""
         if images.shape[1] > self.preprocessing.geometry.channels:
             images = rgb_to_grayscale(images)
         # In the other order, OpenVINO fuses the normalisation into the wrong axis, and stops.
-        view = (self.rows @ (images @ self.columns.T)).clamp(0, 1)
-        return F.normalize(self.network(self.normalise(view)).flatten(1).float(), dim=1)
+        return (self.rows @ (images @ self.columns.T)).clamp(0, 1)
 
 
 def _resizing(side: int, wanted: int, own: Geometry) -> Tensor:

@@ -103,7 +103,8 @@ class Classifier(nn.Module):
         """The same, from the members or their last layers, and the `inputs` that those read."""
         members = list(members)
         logits, hidden = zip(*(logits_and_features(m, inputs) for m in members), strict=True)
-        joined = torch.cat([F.normalize(own) for own in hidden], dim=1) / len(hidden) ** 0.5
+        pooled = (F.normalize(own[:, : self.architecture.pooled_features]) for own in hidden)
+        joined = torch.cat(list(pooled), dim=1) / len(hidden) ** 0.5
         outputs = {"logits": torch.stack(logits)} | ({"features": joined} if features else {})
         if self.bank:
             outputs |= {"knn": self.bank.knn(joined), "mahalanobis": self.bank.mahalanobis(joined)}

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from shiftproof.models.backbone import Backbone
+from shiftproof.models.readouts import POOLED
 
 
 class JoinedNetwork(nn.Module):
@@ -18,3 +19,8 @@ class JoinedNetwork(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.head(torch.cat([backbone(images) for backbone in self.backbones], dim=1))
+
+    def reset_classifier(self, _: int) -> None:
+        """As timm's networks do. The other readouts serve only this head, and go with it."""
+        self.backbones = nn.ModuleList(x for x in self.backbones if x.readout == POOLED)
+        self.add_module("head", nn.Identity())

@@ -34,6 +34,7 @@ from shiftproof.models.preprocessing import Preprocessing
 FORMAT = 1
 DESCRIPTION = "model.json"
 WEIGHTS = "model.safetensors"
+NETWORK = "network-{}.safetensors"
 BANK = "bank."
 _TRUNK = "trunk"
 _LIBRARIES = {"timm": "timm", "huggingface": "transformers"}
@@ -77,15 +78,20 @@ def save(model: Classifier, folder: Path, training: Mapping[str, Any]) -> None:
     formats.write_json(folder / DESCRIPTION, description)  # Last: it makes the folder a model.
 
 
+def weight_files(folder: Path) -> list[Path]:
+    """A model that `auto` has replaced keeps each network in a file that others may share."""
+    return [folder / WEIGHTS, *sorted(folder.glob(NETWORK.format("*")))]
+
+
 def copy(source: Path, folder: Path) -> None:
-    for name in (WEIGHTS, DESCRIPTION):
-        files.write_bytes(folder / name, (source / name).read_bytes())
+    for file in (*weight_files(source), source / DESCRIPTION):
+        files.write_bytes(folder / file.name, file.read_bytes())
 
 
 def fingerprint(folder: Path) -> str:
     digest = hashlib.sha256()
-    for name in (WEIGHTS, DESCRIPTION):
-        digest.update((folder / name).read_bytes())
+    for file in (*weight_files(folder), folder / DESCRIPTION):
+        digest.update(file.read_bytes())
     return digest.hexdigest()
 
 
@@ -114,7 +120,7 @@ def load(path: str | os.PathLike[str], build: Builder | None = None) -> Classifi
 def load_as_trained(folder: Path, build: Builder | None) -> Classifier:
     """Open a saved model with its anchored members unfolded."""
     description = describe(folder)
-    state = formats.read_tensors(folder / WEIGHTS)
+    state = {k: x for file in weight_files(folder) for k, x in formats.read_tensors(file).items()}
     bank = {key.removeprefix(BANK): state.pop(key) for key in list(state) if key.startswith(BANK)}
     # Building draws weights, which must not move the caller's own draws.
     with formats.expecting_our_format(folder / DESCRIPTION), global_seed(0):

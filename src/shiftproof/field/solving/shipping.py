@@ -37,7 +37,7 @@ def joined_model(
     )
     model = Classifier(
         nn.ModuleList([network]),
-        Architecture.joining([(each.architecture, each.backbone) for each in used]),
+        Architecture.joining([(x.architecture, x.backbone, 0) for x in used]),
         Preprocessing.unnormalised(used[0].backbone.canvas),
         classes,
         solution.temperature,

@@ -1,0 +1,22 @@
+import torch
+
+from shiftproof.evaluation.suspects import suspects, write_suspects
+
+
+def test_suspects_are_ranked_by_the_lead_of_the_best_other_class():
+    probabilities = torch.tensor(
+        [[0.3, 0.4, 0.3], [0.9, 0.05, 0.05], [0.1, 0.45, 0.45], [0.2, 0.0, 0.8], [0.5, 0.5, 0.0]]
+    )
+    # The leads are 0.1, none, 0.35, 0.6 and a tie.
+    assert suspects(probabilities, torch.zeros(5, dtype=torch.long)).tolist() == [3, 2, 0]
+
+
+def test_no_images_have_no_suspects():
+    assert suspects(torch.empty(0, 3), torch.empty(0, dtype=torch.long)).tolist() == []
+
+
+def test_the_file_keeps_a_formula_as_text(tmp_path):
+    write_suspects(tmp_path, [("=a.png", "cat", "dog")])
+    assert (
+        tmp_path / "suspect-labels.csv"
+    ).read_text() == "path,label,suggested\n'=a.png,cat,dog\n"

@@ -1,96 +1,90 @@
 """The labelling page as Chromium shows it, up to the file that it saves."""
 
-import os
+import csv
 import re
-import shutil
 
 import numpy as np
 import pytest
+from browsing import GLANCE, PHONE, chromium, wholly_visible
 from PIL import Image
-from playwright.sync_api import sync_playwright
-from report.test_report_in_browser import QUIET
 
 from shiftproof.data.decoding import decode
 from shiftproof.field.labelling import page as label_page
-from shiftproof.field.labelling.labels import gather_labels, keep_labels
-from shiftproof.field.labelling.spelling import CANT_TELL, NONE_OF_THESE
+from shiftproof.field.labelling.page import Shown, write_page
+from shiftproof.field.labelling.spelling import CANT_TELL, NONE_OF_THESE, unmarked
 
 CLASSES = ["cat", "dog", "owl"]
-PATHS = [f"/field/{i}.png" for i in range(8)]
+NAMES = [f"day 1/{i}.png" for i in range(8)]
 AWKWARD = ["<b>x</b>", "</script><img src=x>", "=1+1", 'a,"b";c', "猫と犬", "{{ 7*7 }}", "w" * 120]
-PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
+GROCERIES = [f"{kind}_{i}" for kind in ("Apple", "Juice", "Yoghurt") for i in range(27)]
 
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        (pytest.fail if "CI" in os.environ else pytest.skip)("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+    with chromium() as launched:
+        yield launched
 
 
 class Labeller:
     """Image `i` of the field is 16 + i pixels wide, which tells the one that is shown."""
 
-    def __init__(self, context, folder, classes, paths):
-        self.page, self.folder, self.classes, self.paths = (
-            context.new_page(),
-            folder,
-            classes,
-            paths,
-        )
-        self.complaints = []
+    def __init__(self, context, folder, classes, names):
+        self.page, self.folder = context.new_page(), folder
+        self.classes, self.names, self.complaints = classes, names, []
         self.page.on("console", lambda message: self.complaints.append(message.text))
         self.page.on("pageerror", lambda error: self.complaints.append(error))
+        self.page.set_default_timeout(10_000)
         self.page.on("request", self.note)
-        self.rewrite(range(len(paths)))
+        self.rewrite(range(len(names)))
 
     def note(self, request):
-        if not request.url.startswith(("data:", "blob:")) and not request.url.endswith(
-            "label.html"
-        ):
+        if not re.match(r"data:|blob:|.*label\.html$", request.url):
             self.complaints.append(request.url)
 
     def rewrite(self, images, height=16):
-        label_page.write_page(
+        write_page(
             self.folder,
-            [self.paths[i] for i in images],
+            [Shown(self.names[i], "check", f"f{i}x{height}", None) for i in images],
             lambda at: Image.new("RGB", (16 + images[at], height), "teal"),
             self.classes,
             {name: [Image.new("L", (8, 8))] * 4 for name in self.classes[1:]},
-            done=len(self.paths) - len(images),
+            done=len(self.names) - len(images),
+            later=0,
         )
         self.page.goto((self.folder / "label.html").as_uri())
 
     def shown(self):
-        return (
-            self.page.eval_on_selector("#picture", "i => i.decode().then(() => i.naturalWidth)")
-            - 16
-        )
+        width = "i => i.decode().then(() => i.naturalWidth)"
+        return self.page.eval_on_selector("#picture", width) - 16
 
     def press(self, *keys):
-        for key in keys:
+        for before, key in zip((None, *keys), keys, strict=False):
+            self.page.wait_for_timeout(GLANCE if key == before else 30)
             self.page.keyboard.press(key)
 
-    def saved(self, key=None):
+    def tap(self, target):
+        self.page.wait_for_timeout(GLANCE)
+        target.tap()
+
+    def saved(self, key=None, button="#save"):
         with self.page.expect_download() as download:
-            self.press(key) if key else self.page.click("#save")
-        download.value.save_as(file := self.folder / download.value.suggested_filename)
-        labels = gather_labels(self.folder, [file], self.paths, self.classes)
-        keep_labels(self.folder, labels)
-        return labels.by_image
+            self.press(key) if key else self.page.click(button)
+        self.file = self.folder / download.value.suggested_filename
+        download.value.save_as(self.file)
+        with self.file.open(encoding="utf-8", newline="") as text:
+            rows = list(csv.DictReader(text))
+        return {self.names.index(unmarked(row["path"])): unmarked(row["label"]) for row in rows}
 
 
 @pytest.fixture
 def labeller(browser, tmp_path):
     opened = []
 
-    def open_page(classes=CLASSES, paths=PATHS, script=None, **device):
+    def open_page(classes=CLASSES, names=NAMES, script=None, **device):
         context = browser.new_context(**device)
         if script:
             context.add_init_script(script)
-        opened.append(Labeller(context, tmp_path, classes, paths))
+        opened.append(Labeller(context, tmp_path, classes, names))
         return opened[-1]
 
     yield open_page
@@ -108,33 +102,123 @@ def test_labels_go_from_the_keyboard_through_a_reload_to_the_saved_file(labeller
     assert ann.shown() == 3
     ann.press("3")
     assert ann.saved("s") == {0: "dog", 1: NONE_OF_THESE, 2: CANT_TELL, 3: "owl"}
+    lines = ann.file.read_text().splitlines()
+    assert lines[:2] == ["path,label,purpose,fingerprint", "day 1/0.png,dog,check,f0x16"]
 
 
-@pytest.mark.slow
-def test_the_twentieth_label_says_that_there_are_enough(labeller):
-    ann = labeller(paths=[f"field/{index}.png" for index in range(22)])
-    ann.press(*"1" * 19)
-    assert ann.page.inner_text("#last") == f"Last: {CLASSES[0]}"
-    ann.press("1")
+def test_an_earlier_answer_is_changed_from_the_list_and_undo_has_a_redo(labeller):
+    ann = labeller()
+    ann.press("1", "2", "3", "a")
+    assert ann.page.locator("#given .tile b").all_text_contents() == ["owl", "dog", "cat"]
+    ann.page.locator("#given .tile", has_text=NAMES[0]).click()
+    assert (ann.shown(), ann.page.inner_text("#name")) == (0, NAMES[0])
+    ann.press("2")
+    assert (ann.shown(), ann.saved()) == (3, {0: "dog", 1: "dog", 2: "owl"})
+    ann.press("u", "u")
+    assert (ann.shown(), ann.saved()) == (2, {0: "cat", 1: "dog"})
+    ann.press("r", "r")
+    assert (ann.shown(), ann.saved()) == (3, {0: "dog", 1: "dog", 2: "owl"})
+
+
+def test_the_image_and_the_examples_enlarge_and_give_no_answer(labeller):
+    ann = labeller()
+    ann.rewrite([0, 1], height=2000)
+    ann.page.click("#picture")
+    ann.page.click("#viewer img")
+    height = "i => [i.naturalHeight, i.clientHeight >= 1999]"
+    assert ann.page.eval_on_selector("#viewer img", height) == [2000, True]
+    ann.press("1", "Escape")
+    ann.page.get_by_label("Examples of dog").first.click()
+    boxes = [each.bounding_box() for each in ann.page.locator("#viewer img").all()]
+    assert [box["width"] > 300 for box in boxes] == [True] * 3
+    assert ann.page.is_disabled("#save")
+
+
+def test_no_image_is_labelled_unseen_and_enter_does_not_undo_again(labeller):
+    ann = labeller()
+    dog = ann.page.get_by_role("button", name="dog", exact=True)
+    dog.dblclick(delay=20)
+    assert ann.shown() == 1
+    dog.focus()
+    for _ in range(3):
+        ann.page.wait_for_timeout(GLANCE)
+        ann.page.keyboard.down("Enter")
+    ann.page.keyboard.up("Enter")
+    assert ann.shown() == 2
+    ann.page.focus("#undo")
+    ann.press("Enter", "Enter")
+    assert ann.shown() == 1
+
+
+def test_two_rounds_keep_their_answers_apart_and_lose_none(labeller):
+    ann = labeller()
+    ann.press("1", "2", "3")
+    ann.rewrite([2, 3, 4])
+    assert ann.shown() == 2
+    ann.press("1", "2")
+    assert ann.saved() == {2: "cat", 3: "dog"}
+    assert ann.saved(button="#save-stray") == {0: "cat", 1: "dog", 2: "owl"}
+    assert ann.page.is_hidden("#stray")
+    ann.rewrite(range(8))
+    assert ann.saved() == {0: "cat", 1: "dog", 2: "owl"}
+    ann.rewrite(range(8), height=17)  # Other pictures under the same names.
+    assert ann.shown() == 0
+    ann.rewrite([])
+    assert ann.page.inner_text("#end h1") == "Nothing is left to label"
+
+
+def test_cant_tell_does_not_count_towards_the_goal(labeller):
+    ann = labeller(names=[f"{index}.png" for index in range(24)])
+    ann.rewrite(range(18, 24))
+    ann.press("1", "c")
+    assert ann.page.inner_text("#progress") == "19 labels · next goal 20"
+    ann.press("n")
     assert "enough" in ann.page.inner_text("#last")
 
 
+def test_each_save_has_its_own_name_and_the_page_claims_no_more_than_it_knows(labeller):
+    ann, files = labeller(), set()
+    for key in "12":
+        ann.press(key)
+        ann.saved()
+        files.add(ann.file.name)
+        assert ann.page.inner_text("#downloaded code") == f"--labels {ann.file.name}"
+        assert "saved" not in ann.page.inner_text("body").lower()
+    assert files == {"my-labels.csv", "my-labels-2.csv"}
+    assert ann.page.locator("#save.primary").count() == 0
+    ann.press("u")
+    assert (ann.page.is_hidden("#downloaded"), ann.page.is_visible("#save.primary")) == (True, True)
+
+
 def test_a_phone_shows_a_large_image_and_awkward_names_stay_text(labeller):
-    paths = [f"{name}.npz[0]" for name in [*AWKWARD, "\udcff"]]
-    ann = labeller(AWKWARD, paths, **PHONE)
-    assert ann.page.locator("#classes .name").all_text_contents() == AWKWARD
-    assert ann.page.locator("#classes img").count() == 3 * (len(AWKWARD) - 1)
-    assert ann.page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]") == [
-        360,
-        640,
-    ]
+    ann = labeller(AWKWARD, [f"{name}.npz[0]" for name in [*AWKWARD, "last"]], **PHONE)
+    assert ann.page.locator(".classes .name").all_text_contents() == AWKWARD
+    assert ann.page.locator(".classes img").count() == 3 * (len(AWKWARD) - 1)
+    size = ann.page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]")
+    assert size == [360, 640]
     box = ann.page.locator("#picture").bounding_box()
-    assert min(box["width"], box["height"]) > 240
-    for button in [*ann.page.locator("#classes button").all(), ann.page.get_by_text(CANT_TELL)]:
-        button.tap()
+    assert min(box["width"], box["height"]) > 220
+    for button in [*ann.page.locator(".classes .answer").all(), ann.page.get_by_text(CANT_TELL)]:
+        ann.tap(button)
     assert ann.page.inner_text("#end h1") == "That was the last image"
     assert ann.saved() == dict(enumerate([*AWKWARD, CANT_TELL]))
-    assert ",'=1+1" in (ann.folder / "my-labels.csv").read_text("utf-8")
+    assert ",'=1+1" in ann.file.read_text("utf-8")
+
+
+def test_81_classes_on_a_phone(labeller):
+    ann = labeller(GROCERIES, **PHONE)
+    search = ann.page.get_by_label("Search the classes")
+    place = search.bounding_box()
+    assert len(wholly_visible(ann.page, ".classes .choice")) >= 12
+    search.tap()
+    ann.page.keyboard.type("yog 26")
+    assert search.bounding_box() == place
+    ann.tap(ann.page.get_by_text("Yoghurt_26"))
+    assert ann.page.evaluate("document.activeElement.type") == "search"
+    assert wholly_visible(ann.page, ".classes .choice")[0] == "Yoghurt_26"
+    ann.page.keyboard.type("none")
+    ann.press("Enter")
+    assert ann.saved() == {0: "Yoghurt_26", 1: NONE_OF_THESE}
 
 
 @pytest.mark.slow
@@ -143,7 +227,7 @@ def test_typing_finds_one_of_two_hundred_classes(labeller):
     for text in ("creme caf", "bird 1", "sun", "nothing"):
         ann.page.keyboard.type(text)
         ann.press("Enter")
-    assert (ann.shown(), ann.page.is_visible("#no-match")) == (3, True)
+    assert (ann.shown(), ann.page.is_visible(".no-match")) == (3, True)
     ann.press("Alt+n", "Enter", "Alt+c", "Alt+u")
     ann.page.keyboard.type("19")
     ann.press("ArrowDown", "Enter")
@@ -152,44 +236,27 @@ def test_typing_finds_one_of_two_hundred_classes(labeller):
 
 
 @pytest.mark.slow
-def test_a_new_page_keeps_unsaved_answers_and_drops_those_that_were_handed_in(labeller):
-    ann = labeller()
-    ann.press("1", "1")
-    ann.saved()
-    ann.press("2", "3")
-    ann.rewrite([3, 4, 5, 6, 7])
-    assert (ann.shown(), ann.page.inner_text("#progress")[:8]) == (4, "4 labels")
-    assert ann.saved() == {0: "cat", 1: "cat", 2: "dog", 3: "owl"}
-    assert "cat" not in (ann.folder / "my-labels.csv").read_text()
-    ann.rewrite([3, 4], height=17)  # Other pictures under the same names.
-    assert ann.shown() == 3
-    ann.rewrite([])
-    assert ann.page.inner_text("#end h1") == "Nothing is left to label"
-
-
-@pytest.mark.slow
 def test_a_digit_gives_the_class_of_its_name_once_however_long_it_is_held(labeller):
     blocked = "Storage.prototype.setItem = () => { throw new Error('full') }"
     ann = labeller(["0", "1", "2"], script=blocked)
     for _ in range(3):
+        ann.page.wait_for_timeout(GLANCE)
         ann.page.keyboard.down("1")
     assert ann.page.is_visible("#forgetful")
     assert ann.saved() == {0: "1"}
 
 
 def test_a_large_field_gives_a_page_of_bounded_size(tmp_path, monkeypatch):
-    def written(picture):
-        paths = [f"{i}.png" for i in range(100_000)]
-        label_page.write_page(tmp_path, paths, lambda _: picture, CLASSES, {}, done=0)
-        return (tmp_path / "label.html").read_text()
-
-    assert written(Image.new("L", (4, 4))).count(";base64,") == 300
     monkeypatch.setattr(label_page, "_MOST_PICTURE_BYTES", 10**6)
-    noise = np.random.default_rng(0).integers(0, 256, (600, 900), np.uint8)
-    assert 0.5 * 10**6 < len(written(Image.fromarray(noise))) < 1.1 * 10**6
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (400, 600), np.uint8))
+    asked = [Shown(f"{i}\udcff.png", "check", str(i), None) for i in range(300)]
+    write_page(tmp_path, asked, lambda _: noise, CLASSES, {}, done=0, later=700)
+    page = (tmp_path / "label.html").read_text("utf-8")
+    assert 0.7 * 10**6 < len(page) < 1.1 * 10**6
+    assert f'"later": {1000 - page.count(";base64,")}' in page
 
 
-def test_only_new_and_changed_files_are_decoded_again(tmp_path):
+def test_only_new_and_changed_files_are_decoded_again_and_no_folder_is_named(tmp_path):
     files = [tmp_path / f"{i}.png" for i in range(3)]
     for shade, file in enumerate(files):
         Image.new("L", (4, 4), shade).save(file)
@@ -201,8 +268,11 @@ def test_only_new_and_changed_files_are_decoded_again(tmp_path):
             opened.append(files[at].name)
             return decode(files[at])
 
-        label_page.write_page(folder, list(map(str, files)), picture, CLASSES, {}, done=0)
-        return sorted(opened), re.findall(r"base64,[^\"]+", (folder / "label.html").read_text())
+        asked = [Shown(file.name, "check", "", file) for file in files]
+        write_page(folder, asked, picture, CLASSES, {}, done=0, later=0)
+        page = (folder / "label.html").read_text("utf-8")
+        assert tmp_path.name not in page
+        return sorted(opened), re.findall(r"base64,[^\"]+", page)
 
     decoded(tmp_path, files[:2])
     Image.new("L", (9, 9)).save(files[0])

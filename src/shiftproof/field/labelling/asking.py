@@ -13,7 +13,7 @@ from shiftproof.data.source import Source
 from shiftproof.data.splits import choose_images
 from shiftproof.field.images.sample import FieldImages
 from shiftproof.field.labelling.answers import UNLABELLED
-from shiftproof.field.labelling.page import write_page
+from shiftproof.field.labelling.page import MOST_IMAGES, Shown, write_page
 from shiftproof.field.labelling.tables import write_list
 
 _EXAMPLES_A_CLASS = 3
@@ -37,7 +37,9 @@ def ask_for_labels(folder: Path, field: FieldImages, training: Source | None) ->
     paths, examples = [listing.paths[row] for row in still_open], _examples(training)
     # A class that was added is offered before it has its first label.
     classes = tuple(dict.fromkeys([*listing.classes, *listing.labels.record.added]))
-    write_page(folder, paths, picture, classes, examples, done=len(order) - len(paths))
+    asked = [Shown(x, "check", "", Path(x)) for x in paths[:MOST_IMAGES]]
+    done, later = len(order) - len(paths), len(paths) - len(asked)
+    write_page(folder, asked, picture, classes, examples, done=done, later=later)
 
 
 def _examples(training: Source | None) -> dict[str, list[Image.Image]]:

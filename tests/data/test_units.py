@@ -162,6 +162,14 @@ def test_images_that_the_table_of_units_lacks_are_counted(tmp_path, content, mes
     assert units is None or len(units.names) == 35
 
 
+def test_an_image_without_a_unit_has_no_name_to_share_with_another_set(tmp_path):
+    write(tmp_path, images("set/{label}/{i}.png") | {"units.csv": "path,unit\n0.png,a\n1.png,a"})
+    with pytest.warns(InputWarning, match="no unit"):
+        read = train(tmp_path / "set", units=tmp_path / "units.csv").read(Geometry(1, 8, 8))
+    assert read.unit_names == ("a", "a", *[""] * 34)
+    assert read.subset([5, 1]).unit_names == ("", "a")
+
+
 def test_a_patient_in_two_of_the_datas_own_splits_is_refused(tmp_path):
     write(tmp_path, images("train/{label}/{unit}/{i}.png") | images("test/{label}/{unit}/{i}.png"))
     with pytest.raises(InputError, match="the unit 'p00' is also in the train split"):

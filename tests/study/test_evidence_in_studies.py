@@ -61,6 +61,32 @@ def test_a_unit_goes_with_its_leaked_image_and_nothing_left_is_refused(root, tmp
     assert not steps
 
 
+def test_a_patient_who_trained_the_model_measures_it_in_no_other_set(tmp_path):
+    def patients(first, count):
+        return [f"P{first + image // 3}" for image in range(count)]
+
+    train = write(tmp_path / "train.npz", toys.coloured(120), unit=patients(0, 120))
+    new, visits = toys.coloured(30, seed=1), toys.coloured(12, seed=2)
+    write(tmp_path / "new.npz", new, unit=patients(40, 30))
+    write(tmp_path / "mixed.npz", visits, new, unit=[x.lower() for x in patients(36, 42)])
+    clean, leaking = (
+        shiftproof.compare(train, test=tmp_path / f"{x}.npz", out=tmp_path / x, **STUDY)
+        for x in ("new", "mixed")
+    )
+    assert (clean["left_out"], leaking["left_out"]) == ({}, {"test": 12})
+    assert leaking["methods"][0]["sets"] == clean["methods"][0]["sets"]
+
+    model, options = tmp_path / "new" / clean["runs"][0]["model"], {"corruptions": "none"}
+    audit = shiftproof.evaluate(model, test=tmp_path / "mixed.npz", out=tmp_path / "a", **options)
+    assert audit["left_out"] == {"test": 12}
+    assert audit["methods"][0]["sets"] == clean["methods"][0]["sets"]
+    assert '"P1' not in (model / "model.json").read_text("utf-8")
+
+    again = write(tmp_path / "again.npz", toys.coloured(120, seed=3), unit=patients(0, 120))
+    with pytest.raises(InputError, match=r"none of its 120 images.*unit 'P0' only shares a name"):
+        shiftproof.evaluate(model, test=again, out=tmp_path / "b", **options)
+
+
 def test_corrupted_training_images_are_left_out(tmp_path):
     data = toys.write_folders(tmp_path / "data", 60)
     shiftproof.corrupt_folder(

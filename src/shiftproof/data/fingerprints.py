@@ -2,7 +2,7 @@
 
 A fingerprint is 28 characters: 40 bits of the image's digest, which find an exact copy, and the
 signs of 128 random projections of its detail at 16 × 16 (Charikar 2002), which survive re-encoding
-and resizing, but not a crop.
+and resizing, but not a crop. A declared unit's fingerprint is a digest of its name.
 """
 
 import hashlib
@@ -15,6 +15,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from shiftproof.data.alignment import blurred, luma
+from shiftproof.data.class_names import match_key
+from shiftproof.data.image_set import ImageSet
 from shiftproof.data.pixels import Pixels
 
 _DIGEST_BYTES, _BITS, _SIDE = 5, 128, 16
@@ -34,6 +36,21 @@ def fingerprints(images: Pixels) -> frozenset[str]:
         b64encode(digest[:_DIGEST_BYTES] + own.tobytes()).decode()
         for digest, own in zip(images.digests(), hashes, strict=True)
     )
+
+
+def fingerprints_with_units(images: ImageSet) -> frozenset[str]:
+    return fingerprints(images.images) | unit_fingerprints(images)
+
+
+def unit_fingerprints(images: ImageSet) -> frozenset[str]:
+    """One for each declared unit."""
+    return frozenset(map(_of_unit, set(images.unit_names) - {""}))
+
+
+def units_among(known: Collection[str], images: ImageSet) -> Tensor:
+    """(N,) bool: the images whose declared units' fingerprints are `known`."""
+    met = {name for name in set(images.unit_names) if name and _of_unit(name) in known}
+    return torch.tensor([name in met for name in images.each_unit_name()], dtype=torch.bool)
 
 
 def exactly_among(known: Collection[str], images: Pixels) -> Tensor:
@@ -57,6 +74,11 @@ def nearly_among(known: Collection[str], images: Pixels, *, mirrored: bool = Fal
         is_near[is_near.clone()] = nearest[is_near] + _SLACK < _MOST_OF_LOOKALIKE * usual
         found.append(is_near)
     return torch.cat(found)
+
+
+def _of_unit(name: str) -> str:
+    """In the form of a digest alone, which no search for near-copies reads."""
+    return hashlib.sha256(f"unit {match_key(name)}".encode()).hexdigest()[:_DIGEST_ONLY]
 
 
 def _decoded(fingerprint: str) -> bytes:

@@ -28,6 +28,8 @@ class ImageSet:
         group_names: The sites, cameras or other groups.
         folds: (N,) int64: the fold in which each image is tested, or None if it is in every run.
         allowed: (classes,) bool: those that a model may choose here, or None for all.
+        unit_names: Each image's declared unit, or "" for none. A name means the same in every set.
+            Empty where the data declares no units.
     """
 
     images: Pixels
@@ -39,6 +41,7 @@ class ImageSet:
     group_names: tuple[str, ...]
     folds: Tensor | None = None
     allowed: Tensor | None = None
+    unit_names: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.images)
@@ -59,9 +62,13 @@ class ImageSet:
             labels=None if self.labels is None else self.labels[index],
             names=tuple(self.names[position] for position in index.tolist()),
             units=self.units[index],
+            unit_names=self.unit_names and tuple(self.unit_names[at] for at in index.tolist()),
             groups=None if self.groups is None else self.groups[index],
             folds=None if self.folds is None else self.folds[index],
         )
+
+    def each_unit_name(self) -> tuple[str, ...]:
+        return self.unit_names or ("",) * len(self)
 
     @property
     def fold_count(self) -> int:

@@ -226,6 +226,7 @@ class Source:
             groups=None if groups is None else torch.tensor(groups.codes),
             group_names=() if groups is None else groups.names,
             allowed=allowed if self._listing.restricted and own else None,
+            unit_names=self._listing.unit_names(),
         )
 
     def _with_units(self, images: ImageSet) -> ImageSet:

@@ -92,8 +92,14 @@ def joined(first: ImageSet, second: ImageSet) -> ImageSet:
         for name in ("labels", "units", "groups")
         if (own := getattr(first, name)) is not None
     }
-    images, names = first.images.joined(second.images), first.names + second.names
-    return replace(first, **parts, images=images, names=names, folds=None)  # type: ignore[arg-type]
+    return replace(
+        first,
+        **parts,  # type: ignore[arg-type]
+        images=first.images.joined(second.images),
+        names=first.names + second.names,
+        unit_names=first.each_unit_name() + second.each_unit_name(),
+        folds=None,
+    )
 
 
 def stratified_part(images: ImageSet, count: int, purpose: str) -> Tensor:

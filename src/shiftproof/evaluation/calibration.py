@@ -10,7 +10,7 @@ from torch import Tensor
 
 from shiftproof.core.errors import InputError, warn
 from shiftproof.core.seeds import generator
-from shiftproof.data.fingerprints import exactly_among, fingerprints
+from shiftproof.data.fingerprints import exactly_among, fingerprints_with_units
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.pixels import Pixels
 from shiftproof.data.splits import stratified_part
@@ -49,7 +49,7 @@ def fit_feature_bank(
     Returns:
         The logits (M, N, K) of `images`, which come with the same pass, and the references.
     """
-    model.bank, model.seen = None, model.seen | fingerprints(images.images)
+    model.bank, model.seen = None, model.seen | fingerprints_with_units(images)
     outputs = compute(model, images.images, features=True)
     if "features" not in outputs or not outputs["features"].isfinite().all():
         return outputs["logits"], None
@@ -102,7 +102,7 @@ def set_thresholds(
     anomaly = anomaly_scores(score, outputs, log_probabilities)
     if not (log_probabilities.isfinite().all() and anomaly.isfinite().all()):
         raise InputError("The model's outputs on the calibration images are not finite.")
-    model.calibrated_on = fingerprints(images.images)
+    model.calibrated_on = fingerprints_with_units(images)
 
     rows, units = evidence.independent, evidence.unit_count
     is_asked = not is_usual or target.set_coverage

@@ -7,7 +7,13 @@ from torch import Tensor
 
 from shiftproof.core.errors import InputError, warn
 from shiftproof.core.text import counted
-from shiftproof.data.fingerprints import exactly_among, fingerprints, nearly_among
+from shiftproof.data.fingerprints import (
+    exactly_among,
+    fingerprints,
+    nearly_among,
+    unit_fingerprints,
+    units_among,
+)
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.leaks import warn_if_seen
 from shiftproof.data.mirroring import mirrored_classes, named_as_mirrored
@@ -33,24 +39,26 @@ STRAY_COPIES = 0.05
 def copies_of(
     train: ImageSet, images: ImageSet, *, mirrors: bool = True, near: bool = True
 ) -> Tensor:
-    """(N,) bool: the `images` that are exact or `near` copies of training images.
+    """(N,) bool: the `images` in a unit of `train`, or exact or `near` copies of its images.
 
     Args:
         mirrors: Whether a mirror image is a copy, where no label tells.
     """
+    related = units_among(unit_fingerprints(train), images)
     if not near:
         trained = set(train.images.digests())
-        return torch.tensor([own in trained for own in images.images.digests()], dtype=torch.bool)
+        return related | torch.tensor([own in trained for own in images.images.digests()]).bool()
     sets = train, images
     labels = [torch.full((len(own),), -1) if own.labels is None else own.labels for own in sets]
     small = Pixels.chained([thumbnails(own.images) for own in sets])
-    return near_copy_groups(small, torch.cat(labels), mirrors=mirrors)[len(train) :] < len(train)
+    groups = near_copy_groups(small, torch.cat(labels), mirrors=mirrors)
+    return related | (groups[len(train) :] < len(train))
 
 
 def seen_by(
     model: Classifier, images: ImageSet, *, mirrors: bool = True, near: bool = True
 ) -> Tensor:
-    """(N,) bool: the images that trained, tuned or calibrated the model, and `near` copies."""
+    """(N,) bool: the images that trained, tuned or calibrated it, their units and `near` copies."""
     return among(model.seen | model.calibrated_on, images, mirrors=mirrors, near=near)
 
 
@@ -58,7 +66,7 @@ def among(
     known: Collection[str], images: ImageSet, *, mirrors: bool = True, near: bool = True
 ) -> Tensor:
     """(N,) bool: those with these fingerprints. A mirror that changes the class is no copy."""
-    found = exactly_among(known, images.images)
+    found = exactly_among(known, images.images) | units_among(known, images)
     if near:
         found |= nearly_among(known, images.images)
     if near and mirrors and not named_as_mirrored(images.classes):
@@ -77,10 +85,15 @@ def unseen(images: ImageSet, seen: Tensor, title: str, *, is_published: bool = F
     if not seen.any() or (is_published and seen.sum() <= STRAY_COPIES * len(images)):
         return images
     if not len(evidence := Evidence.of(images.units, seen=seen)):
+        first = int(seen.nonzero()[0])
+        unit = images.each_unit_name()[first]
+        namesakes = f" If its unit {unit!r} only shares a name with another, rename it." * bool(
+            unit
+        )
         raise InputError(
             f"{title}: none of its {counted(len(images), 'image')} can measure the model. Each, or "
             "a near-copy of it or another image of its unit, trains, tunes or calibrates it, as "
-            f"{images.names[int(seen.nonzero()[0])]!r} does. Give images that had no part in it."
+            f"{images.names[first]!r} does. Give images that had no part in it.{namesakes}"
         )
     return images.subset(evidence.rows)
 

@@ -15,7 +15,7 @@ from shiftproof.core.text import counted
 from shiftproof.data.alterations import parse_alteration
 from shiftproof.data.batches import Examples
 from shiftproof.data.depth import with_range
-from shiftproof.data.fingerprints import exactly_among, fingerprints
+from shiftproof.data.fingerprints import exactly_among, fingerprints_with_units
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.holding_out import hold_out, require_every_class
 from shiftproof.data.image_options import describe_pixels, typed
@@ -117,7 +117,7 @@ class FitContext:
     @cached_property
     def seen(self) -> frozenset[str]:
         stored = self.factory.start.stored
-        own = fingerprints(self.splits.train.images)
+        own = fingerprints_with_units(self.splits.train)
         return own | stored.seen if stored else own
 
     @cached_property

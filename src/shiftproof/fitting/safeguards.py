@@ -89,7 +89,7 @@ class Copies:
         )
         cause = (
             f"{int(seen.sum()):,} of the data's {len(images):,} validation images are copies of "
-            "images in training or in a measured set"
+            "images in training or in a measured set, or share their units"
         )
         if 2 * torch.isin(images.units, images.units[seen]).sum() > len(images):
             warn(f"{cause}. Validation images are taken from the training data instead.")

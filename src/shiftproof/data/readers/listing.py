@@ -134,6 +134,13 @@ class Listing:
             groups=Column.of([x or "other" for x in groups]) if any(groups) else self.groups,
         )
 
+    def unit_names(self) -> tuple[str, ...]:
+        """Each image's, or "" where it only stands for itself. Empty if there are no units."""
+        if self.units is None:
+            return ()
+        named = zip((self.units.names[code] for code in self.units.codes), self.names, strict=True)
+        return tuple(unit if unit != name else "" for unit, name in named)
+
     def subset(self, rows: NDArray[np.int64]) -> "Listing":
         labels, groups, units = (
             column and replace(column, codes=column.codes[rows])

@@ -128,7 +128,8 @@ def page() -> str:
         "Declared, and not yet run": [f"`{claim.name}`" for claim in others if claim.small],
     }
     undecided = [f"{title}: {', '.join(names)}.\n" for title, names in lines.items() if names]
-    sections = (part for claim in recorded for part in _section(claim))
+    first_with: dict[str, str] = {}
+    sections = (part for claim in recorded for part in _section(claim, first_with))
     return "\n".join([CLAIMS_OPENING, *undecided, *sections])
 
 
@@ -174,13 +175,23 @@ def _results(claim: Claim) -> list[Mapping[str, Any]]:
     return [found for scale in SCALES if (found := _result(claim, scale))]
 
 
-def _section(claim: Claim) -> Iterator[str]:
+def _section(claim: Claim, first_with: dict[str, str]) -> Iterator[str]:
+    """`first_with` remembers which claim has spelt out each setting."""
     yield f"## `{claim.name}`\n"
     for result in _results(claim):
         figures = f"claims/{claim.name}-{result['scale']}.json"
-        yield f"{result['setting']} [Each seed's figures]({figures}).\n"
-        rows = map(_finding, result["findings"])
+        first = first_with.setdefault(result["setting"], claim.name)
+        setting = result["setting"] if first == claim.name else f"As in [`{first}`](#{first})."
+        yield f"{setting} [Each seed's figures]({figures}).\n"
+        rows = [_finding(x) for x in result["findings"] if not _is_in_overview(claim, x["text"])]
+        if len(rows) < len(result["findings"]):
+            yield "The main parts are in [the summary](results.md#what-the-methods-gain).\n"
         yield markdown_table([["Part", "Difference", "Verdict"], *rows])
+
+
+def _is_in_overview(claim: Claim, text: str) -> bool:
+    begun = tuple(f"{line.on_shifts}, with" for line in LINES)
+    return claim.name == "real-shifts" and text.startswith(begun)
 
 
 def _finding(finding: Mapping[str, Any]) -> Sequence[str]:

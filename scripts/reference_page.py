@@ -4,7 +4,8 @@ import importlib
 import inspect
 import pkgutil
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ upgrade step. Names that the manual does not show may change.
 
 `python -m shiftproof` is the same program as `shiftproof`. Results go to standard output, and
 progress to standard error. The exit status is 0 when done, 2 when the input is at fault, and 1
-otherwise.
+otherwise. `DATA` is [a folder of class folders, a table or other data](data.md).
 
 `--config` takes a TOML file with any of the command's options but `--out`, `--quiet` and
 `--config`. Typed options win, and paths are relative to the file.
@@ -45,9 +46,11 @@ night = "data/night"
 PYTHON = """\
 ## Python
 
-Each command is also a function, and its options are keywords. `--batch-size` is `batch_size`, and
-`--quiet` is `progress=False`. An option that repeats takes a list, and one of the form `NAME=DATA`
-takes a dictionary. There is no `config`.
+Each command is also a function, and its options are keywords, shown below as `**options`.
+`--batch-size` is `batch_size`, and `--quiet` is `progress=False`. An option that repeats takes a
+list, and one of the form `NAME=DATA` takes a dictionary. There is no `config`.
+A function that makes a model returns its folder, and `auto`, `demo` and those that measure return
+what their JSON holds. `help(NAME)` says more.
 
 ```python
 import shiftproof
@@ -59,26 +62,100 @@ model = shiftproof.load("study/" + results["recommendation"]["model"])
 print(answer.label, answer.confidence, answer.abstain)
 ```
 
-Any data may be a `torch.utils.data.Dataset`, and `model` may be a function that builds an
+Any data may be [in memory](data.md#data-in-python), and `model` may be a function that builds an
 `nn.Module`. A saved model holds no code, so pass that function as `build` when you open one.
 
 NumPy's scalars count as numbers, and a value of the wrong type raises `InputError`. A call works
 under `no_grad`, autocast or another default dtype. It leaves those and your random state unchanged.
 """
 
+PARTS = """\
+### For your own loop
+
+[Your own loop](own-loop.md) and the methods' cards show these in use, and `help(NAME)` gives their
+shapes and formulas. [The metrics](metrics.md) have their own page.
+"""
+
+
+GENERAL, OF_ONE_COMMAND = "General", ("--out", "--seed", "--workers", "--scheduler")
+PUBLIC = re.compile(r"shiftproof\.(corruptions|data|methods\..*)")
+"""The modules below the top that the manual shows. The metrics have their own page."""
+AS_COMMANDS = {
+    *("auto", "demo", "compare", "evaluate", "check", "reproduce", "write_report"),
+    *("train", "calibrate", "adapt", "merge", "export", "corrupt_folder"),
+}
+
+Row = tuple[str, str]
+
 
 def page() -> str:
-    return "\n".join([OPENING, *_commands(), PYTHON, *_python()])
+    commands = typer.main.get_command(app).commands  # type: ignore[attr-defined]
+    shared = _shared(commands.values())
+    sections = (
+        part for name, command in commands.items() for part in _command(name, command, shared)
+    )
+    tables = (f"### {title}\n\n{_table(rows)}" for title, rows in shared.items())
+    keywords = {each.name for command in commands.values() for each in _options(command)}
+    return "\n".join(
+        [OPENING, *sections, "## Shared options\n", *tables, PYTHON, *_python(keywords)]
+    )
 
 
-def _commands() -> Iterator[str]:
-    program: Any = typer.main.get_command(app)
-    for name, command in program.commands.items():
-        given = [each.metavar for each in command.params if each.param_type_name == "argument"]
-        given += [_typed(x) for x in command.params if x.required and x.param_type_name == "option"]
-        yield f"### `{name}`\n\n`{' '.join(['shiftproof', name, *given])}`\n\n{command.help}\n"
-        if rows := [[_code(_typed(each)), _text(each.help or "")] for each in command.params]:
-            yield markdown_table([["Argument", "Meaning"], *rows])
+def _options(command: Any) -> list[Any]:
+    return [each for each in command.params if each.param_type_name == "option"]
+
+
+def _shared(commands: Iterable[Any]) -> dict[str, list[Row]]:
+    """The options that several commands have, under the titles of their help's panels."""
+    counts = Counter(
+        (GENERAL if each.rich_help_panel == "Options" else each.rich_help_panel, _row(each))
+        for command in commands
+        for each in _options(command)
+        if each.opts[0] not in OF_ONE_COMMAND
+    )
+    groups: dict[str, list[Row]] = {}
+    for (title, row), count in counts.items():
+        if count > 1:
+            groups.setdefault(title, []).append(row)
+    return groups
+
+
+def _command(name: str, command: Any, shared: dict[str, list[Row]]) -> Iterator[str]:
+    given = [each.metavar for each in command.params if each.param_type_name == "argument"]
+    given += [_typed(each) for each in _options(command) if each.required]
+    yield f"### `{name}`\n\n`{' '.join(['shiftproof', name, *given])}`\n\n{command.help}\n"
+    rows = [_row(each) for each in command.params if not _is_any_data(each)]
+    if own := [row for row in rows if not any(row in group for group in shared.values())]:
+        yield _table(own)
+    if groups := [x for title, group in shared.items() if (x := _taken(title, group, rows))]:
+        yield f"Shared options: {'; '.join(groups)}.\n"
+
+
+def _is_any_data(parameter: Any) -> bool:
+    """The opening explains it."""
+    return parameter.param_type_name == "argument" and "class folders" in (parameter.help or "")
+
+
+def _taken(title: str, group: list[Row], rows: list[Row]) -> str | None:
+    """A link to the group, with the shorter list: the options that a command has, or lacks."""
+    has, lacks = (
+        [f"`{re.findall(r'--[a-z-]+', row[0])[0]}`" for row in group if (row in rows) == wanted]
+        for wanted in (True, False)
+    )
+    link = f"[{title}](#{'-'.join(re.findall('[a-z]+', title.lower()))})"
+    if not (has and lacks):
+        return link if has else None
+    if len(lacks) < len(has):
+        return f"{link} (without {', '.join(lacks)})"
+    return f"{link} (only {', '.join(has)})"
+
+
+def _table(rows: list[Row]) -> str:
+    return markdown_table([["Argument", "Meaning"], *rows])
+
+
+def _row(parameter: Any) -> Row:
+    return _code(_typed(parameter)), _text(parameter.help or "")
 
 
 def _typed(parameter: Any) -> str:
@@ -97,33 +174,47 @@ def _text(text: str) -> str:
     return re.sub(r"--[a-z-]+", r"`\g<0>`", text)
 
 
-def _python() -> Iterator[str]:
+def _python(keywords: set[str]) -> Iterator[str]:
+    entries = (_entry(name, x, keywords | {"progress"}) for name, x in _names(shiftproof))
+    yield "```text\n" + "\n".join(entries) + "\n```\n"
+    yield PARTS
     below = [found.name for found in pkgutil.walk_packages(shiftproof.__path__, "shiftproof.")]
-    for module in map(importlib.import_module, ["shiftproof", *below]):
-        named = {name: getattr(module, name) for name in getattr(module, "__all__", ())}
-        if own := {name: x for name, x in named.items() if not inspect.ismodule(x)}:
-            yield f"### `{module.__name__}`\n"
-            yield from (f"```text\n{_entry(name, value)}\n```\n" for name, value in own.items())
+    blocks = []
+    for module in map(importlib.import_module, filter(PUBLIC.fullmatch, below)):
+        if names := _names(module):
+            blocks.append("\n".join([f"# {module.__name__}", *(_signature(*x) for x in names)]))
+    yield "```text\n" + "\n\n".join(blocks) + "\n```\n"
 
 
-def _entry(name: str, value: Any) -> str:
+def _names(module: Any) -> list[tuple[str, Any]]:
+    named = ((name, getattr(module, name)) for name in getattr(module, "__all__", ()))
+    return [(name, value) for name, value in named if not inspect.ismodule(value)]
+
+
+def _entry(name: str, value: Any, options: set[str]) -> str:
+    """A command's own section explains its function."""
+    lines = (inspect.getdoc(value) or "").splitlines() if callable(value) else []
+    is_explained = name in AS_COMMANDS
+    indented = (f"    {line}" for line in lines if line and not is_explained)
+    return "\n".join([_signature(name, value, options), *indented])
+
+
+def _signature(name: str, value: Any, options: Collection[str] = ()) -> str:
     if not callable(value):
         return _wrapped(f"{name} = {value!r}") if isinstance(value, tuple) else name
     is_error = inspect.isclass(value) and issubclass(value, BaseException)
-    lines = [f"{name}({value.__base__.__name__})" if is_error else _call(name, value)]
-    lines += [f"    {line}".rstrip() for line in (inspect.getdoc(value) or "").splitlines()]
-    for member, function in vars(value).items() if inspect.isclass(value) else ():
-        if inspect.isfunction(function) and not member.startswith("_") and function.__doc__:
-            lines += ["", *(f"    {x}".rstrip() for x in _entry(member, function).splitlines())]
-    return "\n".join(lines)
+    return f"{name}({value.__base__.__name__})" if is_error else _call(name, value, options)
 
 
-def _call(name: str, value: Any) -> str:
-    signature = inspect.signature(value)
-    bare = [
-        x.replace(annotation=x.empty) for x in signature.parameters.values() if x.name != "self"
+def _call(name: str, value: Any, options: Collection[str]) -> str:
+    every = [x.replace(annotation=x.empty) for x in inspect.signature(value).parameters.values()]
+    kept = [
+        x
+        for x in every
+        if not (x.kind == x.KEYWORD_ONLY and x.default is not x.empty and x.name in options)
     ]
-    return _wrapped(f"{name}{inspect.Signature(bare)}")
+    rest = [inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD)] * (kept != every)
+    return _wrapped(f"{name}{inspect.Signature([*kept, *rest])}")
 
 
 def _wrapped(text: str) -> str:

@@ -7,9 +7,12 @@ import shutil
 import pytest
 import torch
 import toys
+import typer.main
 from manual import ROOT, run_snippets
 
 import shiftproof
+from shiftproof import metrics
+from shiftproof.cli.app import app
 from shiftproof.core.batch import Step
 from shiftproof.methods.catalogue import METHODS
 
@@ -54,6 +57,20 @@ def test_the_architecture_pages_method_works():
 def test_every_method_is_in_the_manual():
     page = (ROOT / "docs/methods/index.md").read_text("utf-8")
     assert [name for name in METHODS if f"`{name}`" not in page] == []
+
+
+def test_every_metric_is_in_the_manual():
+    page = (ROOT / "docs/metrics.md").read_text("utf-8")
+    assert [name for name in metrics.__all__ if f"`{name}(" not in page] == []
+
+
+def test_the_reference_gives_each_shared_option_once_and_loses_none():
+    page = (ROOT / "docs/reference.md").read_text("utf-8")
+    rows = re.findall(r"^\| `(--[a-z-]+)", page, re.MULTILINE)
+    commands = typer.main.get_command(app).commands.values()
+    options = {x.opts[0] for each in commands for x in each.params if x.opts[0].startswith("--")}
+    assert set(rows) == options
+    assert rows.count("--encoding") == 1
 
 
 def test_the_anchoring_card_and_the_readme_run_on_a_study(tmp_path, monkeypatch):

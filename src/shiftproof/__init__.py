@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from shiftproof.api.compare import compare
     from shiftproof.api.corrupt import corrupt_folder
     from shiftproof.api.demo import demo
+    from shiftproof.api.embed import embed
     from shiftproof.api.evaluate import evaluate
     from shiftproof.api.export import export
     from shiftproof.api.merge import merge
@@ -41,6 +42,7 @@ __all__ = [
     "corruptions",
     "data",
     "demo",
+    "embed",
     "evaluate",
     "export",
     "iter_predictions",
@@ -66,6 +68,7 @@ _HOMES = {
     "compare": "api.compare",
     "corrupt_folder": "api.corrupt",
     "demo": "api.demo",
+    "embed": "api.embed",
     "evaluate": "api.evaluate",
     "export": "api.export",
     "iter_predictions": "api.predict",

@@ -22,8 +22,8 @@ from shiftproof.core.progress import Progress
 
 STORED = Path(__file__).parents[1] / "released/format-1"
 TABLE = (
-    "path,label,confidence,abstain,reason,anomaly,candidates\nкот.png,猫,0.5,false,,,\n".encode()
-)
+    "path,label,confidence,abstain,reason,anomaly,candidates,model\nкот.png,猫,0.5,false,,,,\n"
+).encode()
 ROW = Prediction("кот.png", "猫", 0.5, abstain=False)
 on_unix = pytest.mark.skipif(os.name == "nt", reason="Needs links and pipes.")
 

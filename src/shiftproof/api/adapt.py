@@ -13,6 +13,7 @@ from shiftproof.core.seeds import generator
 from shiftproof.core.settings import StrPath
 from shiftproof.core.text import a_few, counted
 from shiftproof.data.decoding import decoding_threads
+from shiftproof.data.fitted_batches import fit_all
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.inputs import Inputs, items
 from shiftproof.data.near_copies import near_copy_groups
@@ -25,7 +26,6 @@ from shiftproof.evaluation.calibration import fit_feature_bank, set_thresholds
 from shiftproof.evaluation.class_mix import Answers, check_mix
 from shiftproof.evaluation.familiar import without_seen
 from shiftproof.evaluation.logits import compute_outputs
-from shiftproof.evaluation.prediction import load_all
 from shiftproof.evaluation.thresholds import Target
 from shiftproof.jobs.derived_model import DerivedModel
 from shiftproof.jobs.folder import check_outside
@@ -108,8 +108,8 @@ def _sample(model: Classifier, images: Inputs, reading: Reading) -> ImageSet:
     chosen = torch.randperm(len(found), generator=generator(0, "field images"))[:_MOST]
     found = [found[index] for index in sorted(chosen.tolist())]
     with decoding_threads() as pool:
-        loaded = load_all(model, found, pool)
-    readable = [pixels for pixels in loaded if not isinstance(pixels, str)]
+        loaded = list(fit_all(found, model.preprocessing.geometry, pool))
+    readable = [image.pixels for image in loaded if not isinstance(image, str)]
     if bad := [str(one.path) for one, x in zip(found, loaded, strict=True) if isinstance(x, str)]:
         warn(f"Left out {counted(len(bad), 'image')} that cannot be read: {a_few(bad)}.")
     if len(readable) < _FEWEST:

@@ -13,12 +13,19 @@ from shiftproof.core.seeds import generator
 from shiftproof.core.settings import StrPath, choose
 from shiftproof.core.text import counted
 from shiftproof.data.inputs import Inputs, Item, items
+from shiftproof.evaluation.heatmaps import heatmaps_of
 from shiftproof.evaluation.prediction import predictions
 from shiftproof.models import saved
-from shiftproof.models.abstention import Assessment
 from shiftproof.models.architectures import Builder
 from shiftproof.models.classifier import Classifier
-from shiftproof.models.export import METADATA, Runner, snippet_source, to_onnx, to_program
+from shiftproof.models.export import (
+    METADATA,
+    Runner,
+    assessment_in,
+    snippet_source,
+    to_onnx,
+    to_program,
+)
 from shiftproof.models.shortcuts.eight_bit import dequantised, has_eight_bits
 
 _WRITERS = {".onnx": to_onnx, ".pt2": to_program}
@@ -34,6 +41,7 @@ def export(
     snippet: StrPath | None = None,
     precision: str | None = None,
     compare_on: Inputs | None = None,
+    heatmaps: bool = False,
     progress: bool = True,
 ) -> Path:
     """Write the saved `model` as ONNX (`.onnx`) or for `torch.export.load` (`.pt2`).
@@ -47,6 +55,7 @@ def export(
             `predict` does, and runs the file without shiftproof or PyTorch.
         precision: "float32" gives an 8-bit model ordinary layers, which TensorRT needs.
         compare_on: Images on which to count the answers that differ from those of `predict`.
+        heatmaps: Add a last output, `heatmap` (batch, 64, 64), which covers the file's input.
     """
     path = Path(out)
     if path.suffix.lower() not in _WRITERS:
@@ -60,10 +69,12 @@ def export(
     if loaded.architecture.source == "onnx":
         raise InputError(f"{model}: came from an ONNX file, and cannot be exported again.")
     fingerprint, images = saved.fingerprint(Path(model)), _images(loaded, compare_on)
+    if heatmaps:  # A network that has none is refused here, and not by the exporter.
+        heatmaps_of(loaded, loaded.preprocessing.geometry.blank(1).byte())
     if precision and has_eight_bits(loaded):
         dequantised(exported := saved.load(model, build))
     _check_same_model(path, fingerprint)
-    content, run = _WRITERS[path.suffix.lower()](exported, fingerprint)
+    content, run = _WRITERS[path.suffix.lower()](exported, fingerprint, heatmaps)
     comparison = _compared(loaded, run, images, is_noise=compare_on is None)
     with out_file.writing(path) as file:
         _check_same_model(path, fingerprint)  # Another command may have written it meanwhile.
@@ -103,7 +114,7 @@ def _images(model: Classifier, given: Inputs | None) -> list[Item]:
 
 def _compared(model: Classifier, run: Runner, images: Sequence[Item], *, is_noise: bool) -> str:
     ours = predictions(model.eval(), iter(images))
-    theirs = predictions(model, iter(images), lambda pixels: Assessment(*run(pixels / 255)))
+    theirs = predictions(model, iter(images), lambda pixels: assessment_in(run(pixels / 255)))
     pairs = [(a, b) for a, b in zip(ours, theirs, strict=True) if a.confidence and b.confidence]
     if not pairs:
         raise InputError("--compare-on: none of its images can be read. Check them with predict.")

@@ -74,6 +74,18 @@ Scheduler = Annotated[
 Cache = Annotated[
     bool, _option(_MAIN, None, "Reuse cached features, and cache new ones.", "--cache")
 ]
+HeatmapsOut = Annotated[
+    Path | None, _option(_MAIN, "DIR", "Write each picture here, coloured where the model looked.")
+]
+SortInto = Annotated[
+    Path | None, _option(_MAIN, "DIR", "Copy each image into a folder for its class.")
+]
+Probabilities = Annotated[
+    bool, _option(_MAIN, None, "Add a column for each class's probability.", "--probabilities")
+]
+ExportHeatmaps = Annotated[
+    bool, _option(_MAIN, None, "Add the heat maps as a last output.", "--heatmaps")
+]
 ExportPrecision = Annotated[
     str | None, _option(_MAIN, "float32", "Give an 8-bit model ordinary layers, for TensorRT.")
 ]

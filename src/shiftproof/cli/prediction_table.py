@@ -2,12 +2,12 @@
 
 import csv
 import io
+import math
 import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, fields
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
@@ -17,7 +17,8 @@ from shiftproof.core.tables import as_text
 from shiftproof.core.text import printable
 from shiftproof.evaluation.prediction import Prediction
 
-_COLUMNS = [column.name for column in fields(Prediction)]
+_FIRST_COLUMNS = ("path", "label", "confidence", "abstain", "reason", "anomaly", "candidates")
+_COLUMNS = (*_FIRST_COLUMNS, "model")
 
 
 def write_predictions(rows: Iterable[Prediction], out: Path | None, progress: Progress) -> None:
@@ -27,13 +28,17 @@ def write_predictions(rows: Iterable[Prediction], out: Path | None, progress: Pr
     tally: Counter[str] = Counter()
     with _opened(out) as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(_COLUMNS)
-        is_terminal = file.isatty()
+        shown = printable if file.isatty() else str
         for row in rows:
-            cells = [_cell(value) for value in astuple(row)]
-            writer.writerow(map(printable, cells) if is_terminal else cells)
+            chances = row.probabilities or {}
+            if not tally:
+                writer.writerow([*_COLUMNS, *(shown(f"probability_{name}") for name in chances)])
+            values = [*(getattr(row, name) for name in _COLUMNS), *chances.values()]
+            writer.writerow(shown(_cell(value)) for value in values)
             tally[(row.reason or "answered").partition(":")[0]] += 1
             progress.now_and_then(f"{tally.total():,} images so far")
+        if not tally:
+            writer.writerow(_COLUMNS)
     progress.note(", ".join(f"{count:,} {outcome}" for outcome, count in tally.most_common()))
 
 
@@ -56,7 +61,7 @@ def _cell(value: object) -> str:
         case bool():
             return str(value).lower()
         case float():
-            return f"{value:.6g}"
+            return "" if math.isnan(value) else f"{value:.6g}"
         case tuple():
             return str(as_text("|".join(map(_candidate, value))))
     return str(as_text(str(value)))
@@ -68,5 +73,9 @@ def _candidate(name: str) -> str:
 
 
 def _holds_predictions(file: BinaryIO) -> bool:
-    first = file.readline(200)
-    return not first or first.strip() == ",".join(_COLUMNS).encode()
+    """A table to which the user has added a column is the user's work."""
+    line = file.readline(csv.field_size_limit()).decode(errors="replace")
+    header = next(csv.reader(line.splitlines()), [])
+    first, later = tuple(header[: len(_FIRST_COLUMNS)]), header[len(_FIRST_COLUMNS) :]
+    is_ours = all(name == "model" or name.startswith("probability_") for name in later)
+    return not line or (first == _FIRST_COLUMNS and is_ours)

@@ -108,17 +108,30 @@ class Geometry:
         pixels = np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1)
         return np.broadcast_to(pixels, self.shape)
 
+    def extent(self, width: int, height: int) -> tuple[float, float, float, float]:
+        """Such a picture's left, top, right and bottom, where the model's input spans 0 to 1."""
+        width, height, left, top = self._placed(width, height)
+        right, bottom = left + width, top + height
+        return left / self.width, top / self.height, right / self.width, bottom / self.height
+
+    def _placed(self, width: int, height: int) -> tuple[int, int, int, int]:
+        """The scaled picture's width and height, and its corner in the model's input."""
+        if self.pad:
+            scale = min(self.width / width, self.height / height)
+            width, height = (max(1, round(side * scale)) for side in (width, height))
+            return width, height, (self.width - width) // 2, (self.height - height) // 2
+        width, height = self._covering_size(width, height)
+        return width, height, round((self.width - width) / 2), round((self.height - height) / 2)
+
     def _scale_and_pad(self, picture: Image.Image) -> Image.Image:
-        scale = min(self.width / picture.width, self.height / picture.height)
-        width, height = (max(1, round(side * scale)) for side in picture.size)
+        width, height, left, top = self._placed(*picture.size)
         ground = Image.new(picture.mode, (self.width, self.height))
-        place = (self.width - width) // 2, (self.height - height) // 2
-        ground.paste(picture.resize((width, height), FILTERS[self.interpolation]), place)
+        ground.paste(picture.resize((width, height), FILTERS[self.interpolation]), (left, top))
         return ground
 
     def _scale_and_crop(self, picture: Image.Image) -> Image.Image:
-        width, height = self._covering_size(*picture.size)
-        left, top = round((width - self.width) / 2), round((height - self.height) / 2)
+        width, height, left, top = self._placed(*picture.size)
+        left, top = -left, -top
         right, bottom = left + self.width, top + self.height
         resampling = FILTERS[self.interpolation]
         if width * height <= _MOST_CROPS * self.width * self.height:

@@ -29,10 +29,14 @@ Inputs = OneInput | Iterable[OneInput] | Frame | tuple[Any, Any]
 
 
 class Item(NamedTuple):
-    """`path` is None for an image in memory. `load` may raise `UnreadableImageError`."""
+    """`path` is None for an image in memory. `load` may raise `UnreadableImageError`.
+
+    `file` holds this image alone. For one from an archive, it is the unpacked copy.
+    """
 
     path: str | None
     load: Callable[[], Picture]
+    file: Path | None = None
 
 
 def items(inputs: Inputs, channels: int, reading: Reading = AS_FOUND) -> Iterator[Item]:
@@ -50,6 +54,11 @@ def items(inputs: Inputs, channels: int, reading: Reading = AS_FOUND) -> Iterato
         raise _no_image(inputs)
     parts = (_items(one, channels, reading) for one in inputs)
     return chain.from_iterable(list(parts) if isinstance(inputs, list | tuple) else parts)
+
+
+def is_at_hand(inputs: Inputs) -> bool:
+    """Whether later images can be read early. A camera may have none yet, or reuse its array."""
+    return isinstance(inputs, str | os.PathLike | list | tuple) or hasattr(inputs, "columns")
 
 
 def _are_labels(images: Any, other: Any) -> bool:
@@ -89,7 +98,7 @@ def _of_table(frame: object, reading: Reading) -> list[Item]:
         table.rows, locate(table, Images(Path()), Images.given(reading)), strict=True
     ):
         file = files[0] if len(files) == 1 else Path(row.cells["path"])
-        found.append(Item(in_unicode(str(file)), partial(decode, file)))
+        found.append(Item(in_unicode(str(file)), partial(decode, file), file))
     return found
 
 
@@ -101,7 +110,7 @@ def _on_disk(path: Path, reading: Reading) -> Iterable[Item]:
         rows = range(len(listing.names))
         return (Item(f"{listing.origin}[{i}]", partial(listing.pictures.load, i)) for i in rows)
     files = listed_files(path, reading)
-    return (Item(in_unicode(name), partial(decode, file)) for name, file in files)
+    return (Item(in_unicode(name), partial(decode, file), file) for name, file in files)
 
 
 def _path(path: str | os.PathLike[str]) -> Path:

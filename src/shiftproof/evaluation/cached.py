@@ -1,6 +1,5 @@
 """A model's answers by way of the feature cache, so that no image is read twice."""
 
-from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -9,6 +8,7 @@ from torch import Tensor
 from shiftproof.core.errors import InputError
 from shiftproof.data.pixels import Pixels
 from shiftproof.evaluation.frozen import FrozenBackbone
+from shiftproof.evaluation.prediction import Assess
 from shiftproof.features.backbones import extractor_of
 from shiftproof.features.extractor import Extractor
 from shiftproof.models.abstention import Assessment
@@ -16,8 +16,6 @@ from shiftproof.models.architectures import Architecture
 from shiftproof.models.backbone import Backbone
 from shiftproof.models.classifier import Classifier
 from shiftproof.models.joined import JoinedNetwork
-
-Assess = Callable[[Tensor], Assessment]
 
 
 def through_the_cache(model: Classifier, fastest: torch.dtype) -> Assess:

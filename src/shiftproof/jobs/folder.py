@@ -7,15 +7,14 @@ from typing import Any
 
 from shiftproof.core import files, formats, out_folder
 from shiftproof.core.errors import InputError
-from shiftproof.data.sources import Data
 
 
-def check_outside(out: Path, inputs: Iterable[Data | None]) -> None:
+def check_outside(out: Path, inputs: Iterable[object], flag: str = "--out") -> None:
     """Refuse to write inside a folder of images: the next read would take it for a class."""
     for data in inputs:
         is_folder = isinstance(data, str | os.PathLike) and Path(data).is_dir()
         if is_folder and out.resolve().is_relative_to(Path(str(data)).resolve()):
-            raise InputError(f"{out}: lies inside the data in {data}. Choose an --out outside it.")
+            raise InputError(f"{out}: lies inside the data in {data}. Put {flag} outside it.")
 
 
 Manifest = dict[str, Any]

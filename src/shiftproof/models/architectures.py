@@ -214,7 +214,7 @@ def _build_joined(parts: Sequence[Mapping[str, Any]], canvas: Geometry, classes:
         preprocessing = Preprocessing(own, tuple(part["mean"]), tuple(part["std"]))
         shortcuts = Shortcuts(**part.get("shortcuts", {}))
         backbones.append(Backbone(network, preprocessing, canvas, shortcuts, readout))
-        features += width
+        features += width or 0
     return JoinedNetwork(backbones, features, classes).requires_grad_().train()
 
 

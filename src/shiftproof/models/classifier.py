@@ -41,6 +41,7 @@ class Classifier(nn.Module):
         seen: The fingerprints of the images that it was trained or tuned on.
         calibrated_on: The same for those that set its thresholds.
         gives_spread: `outputs` has the `spread` even if the model abstains by another score.
+        id: A short name for the saved model that this is.
         origin: The arguments of `load`, if it came from there.
     """
 
@@ -66,6 +67,7 @@ class Classifier(nn.Module):
         self.bank: FeatureBank | None = None
         self.seen: frozenset[str] = frozenset()
         self.calibrated_on: frozenset[str] = frozenset()
+        self.id: str | None = None
         self.origin: tuple[Path, Builder | None] | None = None
         self.gives_spread = False
         self.channels_last = True

@@ -13,7 +13,7 @@ from shiftproof.data.geometry import Geometry
 from shiftproof.models.abstention import Assessment, Thresholds
 from shiftproof.models.architectures import Architecture
 from shiftproof.models.classifier import Classifier
-from shiftproof.models.export import FORMAT, METADATA
+from shiftproof.models.export import FORMAT, HEATMAP, METADATA, assessment_in
 from shiftproof.models.foreign import OnnxNetwork
 from shiftproof.models.preprocessing import Preprocessing
 
@@ -32,10 +32,15 @@ class Exported(Classifier):
             architecture, classes = Architecture("onnx", path.name), tuple(carried["classes"])
             super().__init__(nn.ModuleList([network]), architecture, preprocessing, classes)
             self.thresholds = Thresholds.read(carried["thresholds"])
+            self.id = carried.get("model")
+            self.has_heatmaps = HEATMAP in carried["outputs"]
         self._run = network.all_outputs
 
     def assess(self, images: Tensor) -> Assessment:
+        return assessment_in(self.all_outputs(images))
+
+    def all_outputs(self, images: Tensor) -> list[Tensor]:
         if images.dtype != torch.uint8 or images.shape[1:] != self.input_shape:
-            return Assessment(*self._run(self.network_inputs(images)))
+            return self._run(self.network_inputs(images))
         # Not with PyTorch, whose threads would still be spinning when the runtime's start.
-        return Assessment(*self._run(torch.from_numpy(images.numpy() / np.float32(255))))
+        return self._run(torch.from_numpy(images.numpy() / np.float32(255)))

@@ -56,7 +56,21 @@ class Patches(nn.Module):
 
     def parts(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each patch whitened (N, T, D), and its squared distance and its share (N, T, 1)."""
-        directions = F.normalize(self.tokens(inputs) - self.mean, dim=2)
+        return self._parts_of(self.tokens(inputs))
+
+    def contributions(self, tokens: Tensor) -> Tensor:
+        """(N, rows, columns, D + 1) from tokens (N, rows, columns, D).
+
+        Their mean is the output, less what it would be if all patches were equally far.
+        """
+        whitened, distances, shares = self._parts_of(tokens.flatten(1, 2))
+        distance = (shares * distances).sum(dim=1, keepdim=True)
+        excess = 2 * (distance / distances.mean(dim=1, keepdim=True)).log()
+        parts = torch.cat([shares * whitened, shares * excess], dim=2) * shares.shape[1]
+        return parts.unflatten(1, tokens.shape[1:3])
+
+    def _parts_of(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        directions = F.normalize(tokens - self.mean, dim=2)
         whitened = (directions - self.centre) @ self.whitening
         distances = whitened.square().sum(dim=2, keepdim=True) + 1e-6
         return whitened, distances, (_FOCUS * distances.log()).softmax(dim=1)

@@ -95,6 +95,11 @@ def fingerprint(folder: Path) -> str:
     return digest.hexdigest()
 
 
+def model_id(folder: Path) -> str:
+    """Short and stable. The description holds values that were fitted to these very weights."""
+    return hashlib.sha256((folder / DESCRIPTION).read_bytes()).hexdigest()[:12]
+
+
 @default_modes()
 def load(path: str | os.PathLike[str], build: Builder | None = None) -> Classifier:
     """Open a saved model on the CPU, in eval mode.
@@ -128,6 +133,7 @@ def load_as_trained(folder: Path, build: Builder | None) -> Classifier:
             model = _build(description, state, build, folder)
         except RuntimeError as error:  # From PyTorch, for a network that cannot be.
             raise ValueError(error) from error
+        model.id = model_id(folder)
         model.thresholds = Thresholds.read(description["thresholds"])
         model.seen = frozenset(str(description.get("seen", "")).split())
         model.calibrated_on = frozenset(str(description.get("calibrated_on", "")).split())

@@ -35,6 +35,9 @@ def predict(
     model: o.ShippedModel,
     images: o.Paths,
     out: o.TableOut = None,
+    heatmaps: o.HeatmapsOut = None,
+    sort_into: o.SortInto = None,
+    probabilities: o.Probabilities = False,
     cache: o.Cache = False,
     device: o.Device = None,
     quiet: o.Quiet = False,
@@ -44,7 +47,10 @@ def predict(
     from shiftproof.cli.prediction_table import write_predictions
     from shiftproof.core.progress import Progress  # These need PyTorch, which --help does not.
 
-    rows = shiftproof.iter_predictions(model, images, device=device, cache=cache, **options)
+    options |= {"heatmaps": heatmaps or False, "sort_into": sort_into, "cache": cache}
+    rows = shiftproof.iter_predictions(
+        model, images, device=device, probabilities=probabilities, **options
+    )
     write_predictions(rows, out, Progress(visible=not quiet))
 
 
@@ -54,6 +60,7 @@ def export(
     snippet: o.Snippet = None,
     precision: o.ExportPrecision = None,
     compare_on: o.CompareOn = None,
+    heatmaps: o.ExportHeatmaps = False,
 ) -> None:
     """Write a model as one ONNX or torch.export file, and check it against PyTorch."""
     file = shiftproof.export(**keywords(locals()))

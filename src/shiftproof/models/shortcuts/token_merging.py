@@ -33,10 +33,7 @@ def _unmasked(block: nn.Module, tokens: Tensor, *_: Any, **__: Any) -> Tensor:
 
 
 def _through(blocks: Sequence[nn.Module], tokens: Tensor, *_: Any, **__: Any) -> Tensor:
-    """Each second patch joins the most similar of the others, and gets its output.
-
-    The tokens come back in another order, which pooling does not notice.
-    """
+    """Each second patch joins the most similar of the others, and gets its output."""
     special = _CLASS_TOKENS[type(blocks[0]).__name__]
     patches = tokens[:, special:]
     directions = F.normalize(patches - patches.mean(dim=1, keepdim=True), dim=2)
@@ -48,7 +45,10 @@ def _through(blocks: Sequence[nn.Module], tokens: Tensor, *_: Any, **__: Any) ->
     hidden, mask = torch.cat([tokens[:, :special], merged], dim=1), F.pad(sizes.log(), (special, 0))
     for block in blocks:
         hidden = type(block).forward(block, hidden, mask[:, None, None])
-    return torch.cat([hidden, joins @ hidden[:, special:]], dim=1)
+    count, half = patches.shape[1], patches.shape[1] // 2
+    places = [*range(special), *(special + i // 2 + half * (1 - i % 2) for i in range(count))]
+    unmerged = torch.cat([hidden, joins @ hidden[:, special:]], dim=1)
+    return unmerged.index_select(1, torch.tensor(places, device=tokens.device))
 
 
 def _unchanged(tokens: Tensor, *_: Any, **__: Any) -> Tensor:

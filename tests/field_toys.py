@@ -10,17 +10,18 @@ from PIL import Image
 from toys import CLASSES, coloured
 
 from shiftproof.features.cache import Features
-from shiftproof.field.head.lineup import Lineup
 from shiftproof.field.head.training import Training
-from shiftproof.field.labelling.answers import UNLABELLED, Answers
-from shiftproof.field.solving.problem import Problem, TrainingSample
+from shiftproof.field.labelling.answers import UNLABELLED, Answers, followed
+from shiftproof.field.solving.problem import Knowledge, Problem
+from shiftproof.field.solving.validation import WORTH
 
 QUIET = {"device": "cpu", "precision": "float32", "progress": False}
+FROZEN = QUIET | {"fine_tune": False}
 
 
 def write_field(folder, count, seed=1, **options):
     """A flat folder of reddened images. Returns each file's class, by its name."""
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     images, labels = coloured(count, seed, noise=100, **options)
     images[..., 0] += 70
     for index, image in enumerate(images):
@@ -43,6 +44,21 @@ def answer(folder, truth, file, rows):
     return file
 
 
+def next_labels(folder, truth, count):
+    """The answers to the first open rows."""
+    paths = [row["path"] for row in listed(folder) if not row["label"]][:count]
+    return {path: truth[Path(path).name] for path in paths}
+
+
+def answers_of(labels, given, units=None, chosen=()):
+    """The `given` rows have their `labels`, or as a number, so many from the top."""
+    rows = torch.arange(len(labels))
+    is_given = torch.isin(rows, torch.tensor([*(range(given) if isinstance(given, int) else given)]))
+    codes, units = labels.where(is_given, UNLABELLED), rows if units is None else units
+    reached = followed(is_given.numpy(), np.isin(rows, chosen))
+    return Answers(codes, codes, units, rows, reached, rows, worth=WORTH)
+
+
 class Blobs:
     """Gaussian classes in the features of some backbones, and a shift of all of them."""
 
@@ -61,23 +77,19 @@ class Blobs:
         parts = [Features(np.asarray(own), 0) for own in features.split(self.widths, dim=1)]
         return Training.of(parts, labels, len(self.means), texts or [None] * len(parts))
 
-    def problem(self, field, labels, count, **options):
-        """With the first `count` of the field's `labels` known."""
-        features, classes = self.draw(120)
-        sample = TrainingSample(features, classes, torch.arange(120))
-        rows = torch.arange(len(field))
-        answers = Answers.of(labels.masked_fill(rows >= count, UNLABELLED), rows, rows)
-        sizes = options.pop("megabytes", [1.0 + index for index in range(len(self.widths))])
-        lineup = Lineup(sizes, options.pop("max_megabytes", None))
-        return Problem(self.training(features, classes), sample, field, answers, lineup, **options)
+    def problem(self, field, *, images=120, mix=None, units=None, texts=None, **options):
+        features, labels = self.draw(images, mix=mix)
+        training, rows = self.training(features, labels, texts), torch.arange(len(field))
+        known = Knowledge(training, features, labels, torch.arange(images), labels >= 0)
+        units, members = rows if units is None else units, options.pop("members", known.everyone)
+        return Problem(known, field.split(self.widths, dim=1), rows, units, members, **options)
 
 
 def assess(problem, solution, features):
     """What the finished model would say of new images."""
-    features = features[:, problem.training.columns(solution.backbones)]
-    log_probabilities = F.log_softmax(10 * solution.head(features) / solution.temperature, dim=1)
-    distances = 1 - (F.normalize(features) @ solution.references.T).amax(dim=1)
-    return solution.thresholds.assess(log_probabilities, distances)
+    features = features[:, problem.knowledge.training.columns(problem.members)]
+    distances = 1 - (F.normalize(features) @ solution.references.features.T).amax(dim=1)
+    return solution.thresholds.assess(solution.head(features).log_softmax(dim=1), distances)
 
 
 def accuracy(scores, labels):

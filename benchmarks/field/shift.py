@@ -1,67 +1,113 @@
-"""One shift's features, on which `auto`'s own steps run for any part of its field."""
+"""One shift, on whose features `auto`'s own steps run for any part of its field."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from shiftproof.core.progress import Progress
-from shiftproof.data.image_set import ImageSet
-from shiftproof.data.near_copies import near_copy_groups
-from shiftproof.data.sources import open_data, open_evaluation_set
-from shiftproof.evaluation.thresholds import Target
-from shiftproof.features.backbones import Frozen
-from shiftproof.field.head.linear import SHARPNESS
-from shiftproof.field.images.inputs import Inputs
-from shiftproof.field.labelling.answers import UNLABELLED, Answers
-from shiftproof.field.members.extraction import extract, pose
+from shiftproof.core.seeds import generator
+from shiftproof.field.job import FieldJob
+from shiftproof.field.labelling.answers import UNLABELLED, Answers, followed, in_turns
 from shiftproof.field.options import AutoOptions
 from shiftproof.field.solving.problem import Problem
-from shiftproof.field.solving.solution import Solution, solve
+from shiftproof.field.solving.solution import Solution
+from shiftproof.field.solving.teaching import worth_teaching
+from shiftproof.field.solving.validation import WORTH
 from shiftproof.models.abstention import Assessment
+
+ROUNDS = (0, 20, 50, 100)
+
+
+def units_of(folder: Path) -> Path | None:
+    return folder / "units.csv" if (folder / "units.csv").exists() else None
 
 
 @dataclass(frozen=True, eq=False)
 class Shift:
-    """`problem` has no field yet. `features`, `labels` and `groups` are the whole field's."""
+    """`problem` has the whole field, with the frozen members. `labels` are its true classes."""
 
+    folder: Path
+    classes: tuple[str, ...]
     problem: Problem
-    field: ImageSet
-    features: Tensor
     labels: Tensor
-    groups: Tensor
+    files: list[Path]
 
     @classmethod
-    def read(cls, folder: Path, backbones: list[Frozen], progress: Progress) -> "Shift":
-        inputs = Inputs(open_data(folder / "train")["train"], None, AutoOptions(), progress)
-        canvas = backbones[0].backbone.canvas
-        problem = pose(inputs, backbones, inputs.read_training(canvas, None), None)
-        field = open_evaluation_set(folder / "field").read(canvas, inputs.classes)
-        parts = extract(backbones, {"field": field.images}, progress)["field"]
-        features = torch.cat([part[:] for part in parts], dim=1)
-        return cls(problem, field, features, field.known_labels, near_copy_groups(field.images))
+    def read(cls, folder: Path, scratch: Path) -> "Shift":
+        options = AutoOptions(field=folder / "field", units=units_of(folder), fine_tune=False)
+        with FieldJob.opened(folder / "train", options, scratch, Progress(False)) as job:
+            job.read()
+            outcome = job.solve()
+        files = [outcome.field.listing.source.files[row] for row in outcome.field.rows]
+        return cls(folder, outcome.classes, outcome.posed.problem, outcome.answers.codes, files)
 
-    def given(self, rows: Tensor, labels: int = 0, *, same_mix: bool = False) -> Problem:
-        """These `rows` are the field folder, in the order of its list, whose first are answered."""
-        groups = self.groups[rows]
-        is_first = ~(groups == groups[:, None]).tril(-1).any(dim=1)
-        rows, places = rows[is_first], torch.arange(int(is_first.sum()))
-        answers = Answers.of(
-            self.labels[rows].masked_fill(places >= labels, UNLABELLED), places, places
-        )
-        return replace(self.problem, field=self.features[rows], answers=answers, same_mix=same_mix)
+    def halves(self, draw: int, *, skewed: bool = False) -> tuple[Tensor, Tensor]:
+        """The half that `auto` is given, in a random order, and the half that scores it.
 
-    def said(self, solution: Solution, features: Tensor) -> Assessment:
-        """What the saved model says. `check` holds this against `predict`."""
-        features = features[:, self.problem.training.columns(solution.backbones)]
-        logits = SHARPNESS * solution.head(features) / solution.temperature
-        anomaly = 1 - (torch.nn.functional.normalize(features) @ solution.references.T).amax(dim=1)
+        No unit is in both, and each second draw swaps the two. In a skewed field, a third of the
+        classes stay whole, and a tenth of each other class.
+        """
+        draws, labels, units = generator(draw // 2, "halves"), self.labels, self.problem.units
+        rows = torch.randperm(len(labels), generator=draws)
+        if skewed:
+            third = draw // 2 % min(3, len(self.classes))
+            by_class = (rows[labels[rows] == label] for label in range(len(self.classes)))
+            kept = [
+                x if at % 3 == third else x[: -(-len(x) // 10)] for at, x in enumerate(by_class)
+            ]
+            rows = rows[torch.isin(rows, torch.cat(kept))]
+        every = units[rows].unique()
+        given = every[torch.randperm(len(every), generator=draws)][draw % 2 :: 2]
+        is_given = torch.isin(units[rows], given)
+        given = rows[is_given]
+        return given[in_turns(units[given].numpy())], rows[~is_given]
+
+    def given(self, rows: Tensor, **changes: object) -> Problem:
+        """These `rows` are the field folder, in the order of its list."""
+        features, units = [own[rows] for own in self.problem.features], self.problem.units[rows]
+        sample = torch.arange(len(rows))
+        return replace(self.problem, features=features, sample=sample, units=units, **changes)
+
+    def answers(self, rows: Tensor, checks: int, taught: list[int] | None = None) -> Answers:
+        """The first `checks` open rows are answered, and the `taught` ones."""
+        is_chosen = np.isin(np.arange(len(rows)), taught or [])
+        is_answered = is_chosen | ((~is_chosen).cumsum() <= checks)
+        codes = self.labels[rows].where(torch.from_numpy(is_answered), UNLABELLED)
+        order, reached = torch.arange(len(rows)), followed(is_answered, is_chosen)
+        return Answers(codes, codes, self.problem.units[rows], order, reached, order, worth=WORTH)
+
+    def in_rounds(
+        self, rows: Tensor, problem: Problem, solve
+    ) -> Iterator[tuple[int, Answers, Solution]]:
+        """As a user labels the list: from the top, with a run after each round."""
+        taught, chosen, before = [], [], 0
+        for count in ROUNDS:
+            taught += chosen[: (count - before) // 2]
+            answers = self.answers(rows, count - len(taught), taught)
+            yield count, answers, (solution := solve(problem, answers))
+            if before := count:
+                chosen = worth_teaching(problem, answers, solution.said.log_probabilities)
+
+    def said(self, problem: Problem, solution: Solution, rows: Tensor) -> Assessment:
+        """What the saved model says. The `commands` trial holds this against `predict`."""
+        features = [self.problem.features[index][rows] for index in problem.members]
+        pooled = torch.cat(features[: len(problem.knowledge.pooled(problem.members))], dim=1)
+        anomaly = 1 - (F.normalize(pooled) @ solution.references.features.T).amax(dim=1)
+        logits = solution.head(torch.cat(features, dim=1))
         return solution.thresholds.assess(logits.log_softmax(dim=1), anomaly)
 
-    def correct(self, solution: Solution, rows: Tensor) -> tuple[Tensor, Assessment]:
-        said = self.said(solution, self.features[rows])
-        return said.log_probabilities.argmax(dim=1) == self.labels[rows], said
 
-    def accuracy(self, problem: Problem, rows: Tensor) -> float:
-        return self.correct(solve(problem, Target()), rows)[0].double().mean().item()
+def scores(guesses: Tensor, abstains: Tensor, labels: Tensor) -> dict[str, float]:
+    right = (guesses == labels).double()
+    return {
+        "accuracy": right.mean().item(),
+        "balanced": float(np.mean([right[labels == label].mean() for label in labels.unique()])),
+        "answered": 1 - abstains.double().mean().item(),
+        "wrong answers": ((1 - right) * ~abstains).mean().item(),
+        "scored": len(labels),
+    }

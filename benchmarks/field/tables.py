@@ -1,93 +1,99 @@
 """The trials' results as Markdown."""
 
-from collections.abc import Iterator, Mapping
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from scipy import stats
 
-from benchmarks.field.trials import LABELS, MEGABYTES
+from benchmarks.field.shift import ROUNDS
 
-Results = Mapping[str, Mapping[str, list[list[dict]]]]
-"""By trial and shift, the rows of each draw."""
-
-
-def lines(results: Results) -> Iterator[str]:
-    names = list(results["without-labels"])
-    yield f"| Percent | {' | '.join(names)} | Mean (95% interval over the draws) |"
-    yield "|---|" + "--:|" * (len(names) + 1)
-    for title, trial, key, labels in (
-        ("`wise`", "baseline", "wise", None),
-        ("`auto` with no field images", "without-labels", "no field", None),
-        ("With unlabelled field images", "without-labels", "no labels", None),
-        ("With those and `--same-mix`", "without-labels", "same mix", None),
-        *((f"With {count} labels", "with-labels", "truth", count) for count in LABELS),
-        ("The full model, with 50 labels", "small-file", "full", None),
-        (f"A file of at most {MEGABYTES} MB", "small-file", "small", None),
-        ("Skewed field: no field images", "skewed", "no field", None),
-        ("Skewed field: unlabelled images", "skewed", "no labels", None),
-        ("Skewed field: 20 labels", "skewed", "20 labels", None),
-        ("Field images refused as anomalous", "without-labels", "field refused", None),
-        ("The other sets' images refused", "without-labels", "others refused", None),
-    ):
-        if list(results.get(trial, ())) == names:
-            yield f"| {title} | {_cells(results[trial], key, labels)} |"
-
-    yield (
-        "\n| Labels | Draws | Interval holds | Allowing for the sample | Its mean width "
-        "| Mean error | Bias | `--max-error` given | Exceeded |"
-    )
-    yield "|--:" * 9 + "|"
-    rows = [row for draws in results["with-labels"].values() for draw in draws for row in draw]
-    for count in LABELS:
-        yield f"| {count} | {_honesty([row for row in rows if row['labels'] == count])} |"
-
-    fifty = [row for row in rows if row["labels"] == 50]
-    within = np.mean([row["error of the surest"] for row in fifty]) / np.mean(
-        [1 - row["truth"] for row in fifty]
-    )
-    signed = np.concatenate([row["answers"] for row in fifty])
-    wrong = signed[np.argsort(-np.abs(signed))] < 0
-    together = wrong[: round(0.8 * len(wrong))].mean() / wrong.mean()
-    abstains = np.mean([row["abstains"] for row in fifty])
-    smaller = np.mean([row["backbones"] < 3 for row in fifty])
-    yield (
-        f"\nWith 50 labels, the error among the surest 80% is {within:.2f} of the whole error "
-        f"where each model answers 80%, and {together:.2f} with one threshold for all. The model "
-        f"abstains on {abstains:.1%}, and leaves out a backbone in {smaller:.0%} of the draws."
-    )
-    if checks := [draws[0][0] for draws in results.get("check", {}).values()]:
-        same, images = (sum(row[key] for row in checks) for key in ("same", "images"))
-        yield f"`auto` and `predict` agree with these steps on {same} of {images} images."
+SPECIALIST = ("meters", "tiles", "grocery", "chest", "steel")
+Rows = dict[str, list[dict]]
+"""By shift, the rows of all its draws."""
 
 
-def _cells(by_shift: Mapping[str, list[list[dict]]], key: str, labels: int | None) -> str:
-    means = 100 * np.array(
-        [
-            [np.mean([row[key] for row in draw if row.get("labels") == labels]) for draw in draws]
-            for draws in by_shift.values()
-        ]
-    )
-    text, by_draw = " | ".join(f"{x:.1f}" for x in means.mean(axis=1)), means.mean(axis=0)
-    if len(by_draw) < 2 or by_draw.std() < 0.02:
-        return f"{text} | **{by_draw.mean():.1f}**"
-    low, high = stats.t.interval(0.95, len(by_draw) - 1, by_draw.mean(), stats.sem(by_draw))
-    return f"{text} | **{by_draw.mean():.1f}** ({low:.1f} to {high:.1f})"
+def lines(out: Path) -> Iterator[str]:
+    found = {each.name: _read(each) for each in sorted(out.iterdir()) if each.name != "scratch"}
+    for trial in ("commands", "frozen", "skewed", "random_labels"):
+        for key in ("balanced", "accuracy") if trial in found else ():
+            rows = {count: _where(found[trial], labels=count) for count in ROUNDS}
+            yield from _table(f"{trial}, {key}", rows, key)
+    if "frozen" in found:
+        for key in ("answered", "wrong answers", "answered at 0.8"):
+            yield from _table(key, {x: _where(found["frozen"], labels=x) for x in ROUNDS}, key)
+    if "options" in found:
+        names = dict.fromkeys(row["option"] for own in found["options"].values() for row in own)
+        yield from _table(
+            "option", {x: _where(found["options"], option=x) for x in names}, "balanced"
+        )
+    for aim, key in (("cost", "cost"), ("recall", "recall"), ("recall", "false alarms")):
+        rows = {x: _where(found.get("catching", {}), aim=aim, labels=x) for x in ROUNDS}
+        yield from _table(f"--{aim}: {key}", rows, key)
+    yield "\n| Trial | Labels | Draws | Holds | Allowing for the sample | Tiles | Width | Bias |"
+    yield "|---" + "|--:" * 7 + "|"
+    for trial in ("frozen", "random_labels", "skewed", "commands"):
+        for count in ROUNDS[1:]:
+            if rows := _where(found.get(trial, {}), labels=count):
+                yield f"| {trial} | {count} | {_honesty(rows)} |"
+    tried = [x for own in found.get("random_labels", {}).values() for x in own if "max_error" in x]
+    if passed := [row for row in tried if row["passed at"]]:
+        exceeded = sum(row["error"] > row["max_error"] for row in passed)
+        yield f"\n`--max-error` passed in {len(passed)} of {len(tried)}; {exceeded} exceeded it."
 
 
-def _honesty(rows: list[dict]) -> str:
-    low, figure, high = (
-        np.array([row["figure"][key] for row in rows]) for key in ("low", "accuracy", "high")
-    )
-    truth = np.array([row["truth"] for row in rows])
-    promised = [row for row in rows if row["max_error"]]
-    exceeded = sum(row["error among answers"] > row["max_error"] for row in promised)
-    holds, errors = np.mean((low <= truth) & (truth <= high)), 100 * (figure - truth)
+def _read(folder: Path) -> Rows:
+    rows = defaultdict(list)
+    for file in sorted(folder.glob("*.json")):
+        name, _, draw = file.stem.rpartition("-")
+        rows[name] += [row | {"draw": int(draw)} for row in json.loads(file.read_text())]
+    return dict(sorted(rows.items(), key=lambda x: (*SPECIALIST, x[0]).index(x[0])))
+
+
+def _where(rows: Rows, **wanted: object) -> Rows:
+    kept = {name: [x for x in own if wanted.items() <= x.items()] for name, own in rows.items()}
+    return {name: own for name, own in kept.items() if own}
+
+
+def _table(title: str, rows: dict[object, Rows], key: str) -> Iterator[str]:
+    if not (names := list(max(rows.values(), key=len))):
+        return
+    yield f"\n| {title} | {' | '.join(names)} | The first five | The others |"
+    yield "|---|" + "--:|" * (len(names) + 2)
+    for name, own in rows.items():
+        if list(own) == names:
+            cells = [f"{100 * np.mean([row[key] for row in x]):.1f}" for x in own.values()]
+            cells += [
+                _mean([x for n, x in own.items() if (n in SPECIALIST) == first], key)
+                for first in (1, 0)
+            ]
+            yield f"| {name} | {' | '.join(cells)} |"
+
+
+def _mean(shifts: list[list[dict]], key: str) -> str:
+    """With a 95% interval for the draws' luck, on these shifts."""
+    if not shifts:
+        return ""
+    values = [100 * np.array([row[key] for row in own]) for own in shifts]
+    mean, fewest = np.mean([own.mean() for own in values]), min(map(len, values))
+    if fewest < 2:
+        return f"{mean:.1f}"
+    error = np.sqrt(sum(stats.sem(own) ** 2 for own in values)) / len(values)
+    return f"{mean:.1f} ± {stats.t.ppf(0.975, len(values) * (fewest - 1)) * error:.1f}"
+
+
+def _honesty(by_shift: Rows) -> str:
+    rows = [row | {"shift": name} for name, own in by_shift.items() for row in own if row["figure"]]
+    figure, low, high = np.array([row["figure"] for row in rows]).T
+    truth, scored = (np.array([row[key] for row in rows]) for key in ("accuracy", "scored"))
     # The scored images are a sample too. Their noise adds to the figure's, in squares.
-    end, scored = np.where(truth < figure, low, high), np.array([row["scored"] for row in rows])
-    allowed = np.mean(
-        (truth - figure) ** 2 <= (end - figure) ** 2 + 1.96**2 * end * (1 - end) / scored
-    )
+    end = np.where(truth < figure, low, high)
+    allowed = (truth - figure) ** 2 <= (end - figure) ** 2 + 1.96**2 * end * (1 - end) / scored
+    tiles = allowed[[row["shift"] == "tiles" for row in rows]]
     return (
-        f"{len(rows)} | {holds:.1%} | {allowed:.1%} | {100 * np.mean(high - low):.0f} | "
-        f"{np.abs(errors).mean():.1f} | {errors.mean():+.1f} | {len(promised)} | {exceeded}"
+        f"{len(rows)} | {np.mean((low <= truth) & (truth <= high)):.1%} | {allowed.mean():.1%} | "
+        f"{f'{tiles.mean():.1%}' if len(tiles) else ''} | {100 * np.mean(high - low):.1f} | "
+        f"{100 * np.mean(figure - truth):+.1f}"
     )

@@ -1,139 +1,155 @@
 """What is measured on one shift in one draw. Each result is plain JSON."""
 
 import shutil
-import tempfile
+import time
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 import shiftproof
-from benchmarks.field.shift import Shift
-from shiftproof.core.seeds import generator
+from benchmarks.field.shift import ROUNDS, Shift, scores, units_of
 from shiftproof.core.tables import write_csv
+from shiftproof.data.readers.delimited import read_delimited
 from shiftproof.evaluation.thresholds import Target
-from shiftproof.field.results import rates
-from shiftproof.field.solving.solution import solve
+from shiftproof.field.solving import guarantee
+from shiftproof.field.solving.abstaining import thresholds_of
+from shiftproof.field.solving.decision import Aims
+from shiftproof.field.solving.solution import proven, solve
 
-LABELS = (20, 50, 100)
-MEGABYTES = 30
-_CHECKED = 24
-
-
-def halves(rows: Tensor, draw: int) -> Iterator[tuple[Tensor, Tensor]]:
-    """The half that `auto` is given and the half that scores it, and then the two swapped."""
-    first, second = rows[torch.randperm(len(rows), generator=generator(draw, "halves"))].chunk(2)
-    yield from ((first, second), (second, first))
+usual = partial(solve, aims=Aims())
+_COST, _RECALL, _MOST_LOOKED_AT = 20, 0.9, 150
 
 
-def without_labels(shift: Shift, draw: int, others: Tensor) -> Iterator[dict]:
-    """`others` are the features of the other shifts' fields."""
-    for given, scored in halves(torch.arange(len(shift.labels)), draw):
-        solution = solve(shift.given(given), Target())
-        correct, said = shift.correct(solution, scored)
-        yield {
-            "no field": shift.accuracy(shift.problem, scored),
-            "no labels": _mean(correct),
-            "same mix": shift.accuracy(shift.given(given, same_mix=True), scored),
-            "field refused": _mean(said.anomalous),
-            "others refused": _mean(shift.said(solution, others).anomalous),
-        }
-
-
-def with_labels(shift: Shift, draw: int) -> Iterator[dict]:
-    max_error = (0.2, 0.1)[draw % 2]
-    for given, scored in halves(torch.arange(len(shift.labels)), draw):
-        for count in LABELS:
-            problem = shift.given(given, count)
-            solution, random = solve(problem, Target()), problem.answers.random
-            guesses = solution.said.log_probabilities[random].argmax(dim=1)
-            figure = rates.rate(
-                guesses == problem.answers.codes[random], worth=rates.CROSS_VALIDATED
-            )
-            correct, said = shift.correct(solution, scored)
-            surest = said.confidence.argsort(descending=True)[: round(0.8 * len(scored))]
-
-            promised = solve(problem, Target(max_error=max_error))
-            right, told = shift.correct(promised, scored)
-            yield {
-                "labels": count,
-                "figure": figure,
-                "truth": _mean(correct),
-                "scored": len(scored),
-                "error of the surest": _mean(~correct[surest]),
-                "abstains": _mean(said.abstain),
-                "backbones": len(solution.backbones),
-                "max_error": None if promised.unmet else max_error,
-                "error among answers": _mean(~right[~told.abstain]),
-                "answers": [round(x, 4) for x in (said.confidence * (2 * correct - 1)).tolist()]
-                * (count == 50),
-            }
-
-
-def small_file(shift: Shift, draw: int) -> Iterator[dict]:
-    for given, scored in halves(torch.arange(len(shift.labels)), draw):
-        full = shift.given(given, 50)
-        small = replace(full, lineup=replace(full.lineup, limit=MEGABYTES))
-        yield {"full": shift.accuracy(full, scored), "small": shift.accuracy(small, scored)}
-
-
-def skewed(shift: Shift, draw: int) -> Iterator[dict]:
-    """A third of the classes stays whole, and a tenth of each other class."""
-    labels = shift.labels
-    shuffled = torch.randperm(len(labels), generator=generator(draw, "skew"))
-    by_class = [shuffled[labels[shuffled] == label] for label in labels.unique()]
-    for third in range(min(3, len(by_class))):
-        kept = [
-            own if i % 3 == third else own[: -(-len(own) // 10)] for i, own in enumerate(by_class)
-        ]
-        for given, scored in halves(torch.cat(kept), draw):
-            yield {
-                "no field": shift.accuracy(shift.problem, scored),
-                "no labels": shift.accuracy(shift.given(given), scored),
-                "20 labels": shift.accuracy(shift.given(given, 20), scored),
-            }
-
-
-def check(shift: Shift, folder: Path) -> Iterator[dict]:
-    """The commands themselves on one half with 20 labels, against the steps that the rest uses."""
-    given, scored = next(halves(torch.arange(len(shift.labels)), 0))
-    files = [folder / "field" / name for name in shift.field.names]
-    with tempfile.TemporaryDirectory() as scratch:
-        flat, out, labels = (Path(scratch, name) for name in ("field", "out", "labels.csv"))
-        flat.mkdir()
-        for row in given.tolist():
-            shutil.copy(files[row], flat / f"{row}{files[row].suffix}")
-        options = {"field": flat, "out": out, "budget": 600, "fine_tune": False, "progress": False}
-        shiftproof.auto(folder / "train", **options)
-        paths = [
-            line.rpartition(",")[0]
-            for line in (out / "to-label.csv").read_text("utf-8-sig").splitlines()[1:]
-        ]
-        order = torch.tensor([int(Path(path).stem) for path in paths])
-        names = [shift.field.classes[label] for label in shift.labels[order[:20]]]
-        write_csv(labels, ["path", "label"], zip(paths, names, strict=False))
-        shiftproof.auto(folder / "train", labels=labels, **options)
-        answers = shiftproof.predict(out / "model", [files[row] for row in scored[:_CHECKED]])
-    said = shift.correct(solve(shift.given(order, 20), Target()), scored[:_CHECKED])[1]
-    ours = zip(said.log_probabilities.argmax(dim=1), said.abstain, strict=True)
-    yield {
-        "images": len(answers),
-        "same": sum(
-            (answer.label, answer.abstain) == (shift.field.classes[guess], bool(abstain))
-            for answer, (guess, abstain) in zip(answers, ours, strict=True)
-        ),
+def _measured(shift: Shift, problem, answers, solution, scored) -> dict:
+    said, labels = shift.said(problem, solution, scored), shift.labels[scored]
+    figure = answers.random.rate(solution.said.log_probabilities.argmax(dim=1) == answers.blind)
+    found = scores(said.log_probabilities.argmax(dim=1), said.abstain, labels)
+    known = solution.references, solution.said.log_probabilities, solution.at_home
+    at_80 = thresholds_of(problem, answers, *known, 0.8).assess(
+        said.log_probabilities, said.anomaly
+    )
+    return found | {
+        "figure": figure,
+        "scored units": len(shift.problem.units[scored].unique()),
+        "ground": solution.ground,
+        "answered at 0.8": 1 - at_80.abstain.double().mean().item(),
     }
 
 
-def baseline(folder: Path, out: Path) -> Iterator[dict]:
-    """`wise` with the defaults of release 0.1.0 on a CPU. The whole field scores it."""
-    options = {"model": "hf:facebook/dinov2-small", "size": 112, "epochs": 3, "lr": 3e-5}
-    model = shiftproof.train(folder / "train", method="wise", out=out, progress=False, **options)
-    answers = shiftproof.predict(model, folder / "field")
-    yield {"wise": sum(x.label == Path(x.path).parent.name for x in answers) / len(answers)}
+def frozen(shift: Shift, draw: int, *, skewed: bool = False) -> Iterator[dict]:
+    """As `--no-fine-tune`, with labels in rounds."""
+    given, scored = shift.halves(draw, skewed=skewed)
+    problem = shift.given(given)
+    for count, answers, solution in shift.in_rounds(given, problem, usual):
+        yield {"labels": count} | _measured(shift, problem, answers, solution, scored)
 
 
-def _mean(chosen: Tensor) -> float:
-    return chosen.double().mean().item() if len(chosen) else 0.0
+skewed = partial(frozen, skewed=True)
+
+
+def random_labels(shift: Shift, draw: int) -> Iterator[dict]:
+    """With no `teach` row. `--max-error` can change only at its checkpoints, so all are tried."""
+    given, scored = shift.halves(draw)
+    problem, max_error = shift.given(given), (0.2, 0.1)[draw // 2 % 2]
+    for count in ROUNDS[2:]:
+        answers = shift.answers(given, count)
+        yield {"labels": count} | _measured(
+            shift, problem, answers, usual(problem, answers), scored
+        )
+    most = min(_MOST_LOOKED_AT, len(problem.units.unique()))
+    for each in takewhile(lambda x: x.labels <= most, guarantee.checkpoints(max_error)):
+        answers = shift.answers(given, each.labels)
+        if solution := proven(problem, answers, Aims(Target(max_error=max_error))):
+            found = _measured(shift, problem, answers, solution, scored)
+            error = found["wrong answers"] / max(found["answered"], 1e-9)
+            yield {"max_error": max_error, "passed at": each.labels, "error": error}
+            return
+    yield {"max_error": max_error, "passed at": None}
+
+
+def options(shift: Shift, draw: int) -> Iterator[dict]:
+    """`--same-mix`, no field at all, and DINOv2 alone, which fits in 30 MB."""
+    given, scored = shift.halves(draw)
+    for name, rows, count, changes in (
+        ("same mix", given, 0, {"same_mix": True}),
+        ("no field", given[:0], 0, {}),
+        ("small", given, 50, {"members": (1,)}),
+        ("small, with the layout", given, 50, {"members": (1, 3)}),
+    ):
+        problem, answers = shift.given(rows, **changes), shift.answers(rows, count)
+        yield {"option": name} | _measured(shift, problem, answers, usual(problem, answers), scored)
+
+
+def catching(shift: Shift, draw: int) -> Iterator[dict]:
+    """`--cost` and `--recall` for the first class, where there are two."""
+    given, scored = shift.halves(draw)
+    problem, is_defect = shift.given(given), shift.labels[scored] == 0
+    for aims in (
+        (Aims(costs={0: _COST}), Aims(recalls={0: _RECALL})) if len(shift.classes) == 2 else ()
+    ):
+        for count, _, solution in shift.in_rounds(given, problem, partial(solve, aims=aims)):
+            flagged = shift.said(problem, solution, scored).log_probabilities.argmax(dim=1) == 0
+            misses, alarms = int((is_defect & ~flagged).sum()), int((flagged & ~is_defect).sum())
+            trivial = min(_COST * int(is_defect.sum()), int((~is_defect).sum()))
+            yield {
+                "aim": "cost" if aims.costs else "recall",
+                "labels": count,
+                "cost": (_COST * misses + alarms) / trivial,
+                "recall": 1 - misses / int(is_defect.sum()),
+                "false alarms": alarms / int((~is_defect).sum()),
+            }
+
+
+def commands(shift: Shift, draw: int, scratch: Path) -> Iterator[dict]:
+    """`auto` and `predict` themselves, with default settings, and so with the trained member."""
+    (given, scored), folder, work = shift.halves(draw), shift.folder, scratch / f"draw-{draw}"
+    shutil.rmtree(work, ignore_errors=True)
+    (field := work / "field").mkdir(parents=True)
+    names = {row: f"{row}{shift.files[row].suffix}" for row in given.tolist()}
+    for row, name in names.items():
+        shutil.copy(shift.files[row], field / name)
+    settings = {"field": field, "out": work / "out", "progress": False}
+    if units := units_of(folder):
+        table = {row.cells["path"]: row.cells["unit"] for row in read_delimited(units).rows}
+        rows = [
+            (str(folder.absolute() / path), unit)
+            for path, unit in table.items()
+            if path.startswith("train")
+        ]
+        rows += [
+            (f"field/{name}", table[str(shift.files[row].relative_to(folder))])
+            for row, name in names.items()
+        ]
+        write_csv(settings.setdefault("units", work / "units.csv"), ["path", "unit"], rows)
+    # The trained member's start does not depend on the field, so the draws share it.
+    starts, labels = scratch / "backbones", {}
+    if starts.exists():
+        shutil.copytree(starts, work / "out/backbones")
+        (work / "out/field.json").write_text('{"format": 1, "kind": "auto"}')
+    for count in ROUNDS:
+        listed = read_delimited(work / "out/to-label.csv").rows if count else ()
+        for path in [x.cells["path"] for x in listed if not x.cells["label"]][
+            : count - len(labels)
+        ]:
+            labels[path] = shift.classes[shift.labels[int(Path(path).stem)]]
+        started = time.perf_counter()
+        results = shiftproof.auto(folder / "train", labels=labels, **settings)
+        seconds = time.perf_counter() - started
+        if not starts.exists() and (work / "out/backbones").exists():
+            shutil.copytree(work / "out/backbones", starts, ignore=shutil.ignore_patterns("fold-*"))
+        said = shiftproof.predict(work / "out/model", [shift.files[x] for x in scored], cache=True)
+        guesses = torch.tensor([shift.classes.index(each.label) for each in said])
+        found = results["field"]
+        yield scores(guesses, torch.tensor([x.abstain for x in said]), shift.labels[scored]) | {
+            "labels": count,
+            "figure": found["accuracy"] and [found[key] for key in ("accuracy", "low", "high")],
+            "scored units": len(shift.problem.units[scored].unique()),
+            "shares": {
+                each["title"]: round(each["share"], 2) for each in results["auto"]["backbones"]
+            },
+            "seconds": seconds,
+        }
+    shutil.rmtree(work)

@@ -1,6 +1,6 @@
 """A model whose batch-norm statistics are those of the field."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -93,6 +93,7 @@ def adapt(given: _Arguments) -> Path:
         target = Target(coverage=coverage if fits else None, anomaly_score=score)
         outputs = compute_outputs(classifier, calibration.images)
         set_thresholds(classifier, calibration, target, outputs)
+        classifier.thresholds = replace(classifier.thresholds, unverified=before.unverified)
         if before.promises.keys() & {"max_error", "set_coverage"}:
             warn(
                 "These images have no labels, so the new model has no prediction sets and no "

@@ -3,11 +3,16 @@
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 from shiftproof.cli.options import Bands, Fit, PixelRange
 from shiftproof.cli.options import _option as option
 
 _FIELD, _MODEL = "The field", "The model"
 
+AutoData = Annotated[
+    str | None, typer.Argument(metavar="[DATA]", help="The labelled images.", show_default=False)
+]
 AutoOut = Annotated[Path, option("Options", "DIR", "The folder for the model and report.", "--out")]
 
 
@@ -23,6 +28,23 @@ class FieldOptions:
 
 
 class AutoOptions:
+    classes: Annotated[
+        str | None, option(_FIELD, "A,B", "With no DATA: start from these class names alone.")
+    ]
+    normal: Annotated[
+        str | None,
+        option(
+            _MODEL, "CLASS", "The class with no defect, or none. Default: one named good, ok or so."
+        ),
+    ]
+    cost: Annotated[
+        list[str] | None,
+        option(_MODEL, "CLASS=N", "Missing that class costs N times another error. Repeats."),
+    ]
+    recall: Annotated[
+        list[str] | None,
+        option(_MODEL, "CLASS=X", "Find at least this share of that class. Repeats."),
+    ]
     add_class: Annotated[
         list[str] | None, option(_FIELD, "NAME", "A class that only the field has. Repeats.")
     ]
@@ -35,16 +57,17 @@ class AutoOptions:
             "--same-mix",
         ),
     ]
-    budget: Annotated[float | None, option(_MODEL, "MINUTES", "The time to spend. Default: 10.")]
+    budget: Annotated[
+        float | None,
+        option(_MODEL, "MINUTES", "The time to spend. Default: about 10 on two cores."),
+    ]
     model: Annotated[
         list[str] | None,
         option(_MODEL, "NAME", "A backbone: a timm name, hf:NAME or a saved model. Repeats."),
     ]
     fine_tune: Annotated[
         bool | None,
-        option(
-            _MODEL, None, "Let a poor model, or a --budget above 10, try fine-tuning. Default: yes."
-        ),
+        option(_MODEL, None, "Train a network where the frozen ones fall short. Default: yes."),
     ]
     max_megabytes: Annotated[
         float | None, option(_MODEL, "N", "The size limit for the model and its export.")
@@ -54,7 +77,10 @@ class AutoOptions:
         option(_MODEL, "X", "Guarantee this error among its answers in the field. Needs labels."),
     ]
     coverage: Annotated[
-        float | None, option(_MODEL, "X", "The share of the field to answer. Default: about 0.95.")
+        float | None,
+        option(
+            _MODEL, "X", "The share of the field to answer, verified or not. Default: up to 0.95."
+        ),
     ]
     precision: Annotated[
         str | None,

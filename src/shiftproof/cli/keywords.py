@@ -11,7 +11,9 @@ Command = TypeVar("Command", bound=Callable[..., None])
 
 _SET = "NAME=DATA", "night=data/night", "two sets are named {!r}. Give each its own name."
 _PAIRS = dict.fromkeys(("shift", "unlabelled", "anomaly"), _SET) | {
-    "describe": ("CLASS=TEXT", "'c3=cracked wall'", "{!r} is described twice. Keep one.")
+    "describe": ("CLASS=TEXT", "'c3=cracked wall'", "{!r} is described twice. Keep one."),
+    "cost": ("CLASS=N", "defective=20", "{!r} has two costs. Keep one."),
+    "recall": ("CLASS=X", "defective=0.9", "{!r} has two recalls. Keep one."),
 }
 
 

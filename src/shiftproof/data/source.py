@@ -102,6 +102,13 @@ class Source:
     def load(self, index: int) -> Picture:
         return self._listing.pictures.load(index)
 
+    @property
+    def is_squashed(self) -> bool:
+        return self._shown is None or self._shown.squash
+
+    def shape(self, index: int) -> Shape:
+        return self._listing.pictures.shape(index)
+
     def picture(self, index: int) -> Image.Image:
         """In mode L or RGB, at its own size."""
         pixel_range, bands = (

@@ -25,7 +25,7 @@ class Evidence:
     Attributes:
         rows, units: (n,) their positions in the whole set, in the order of the draw, and units.
         left_out: How many drawn images are not among them, because the model has seen their unit.
-        unknown: How many further units were drawn, and got no answer.
+        unknown: How many further images were drawn, and got no answer.
         worth: What one unit counts for in an interval.
     """
 
@@ -69,7 +69,7 @@ class Evidence:
             return None
         share, sizes = hits[self.rows].double().mean().item(), self.units.unique(return_counts=True)
         count = len(self) ** 2 / int(sizes[1].square().sum())
-        unknown = self.unknown * count / self.unit_count
+        unknown = self.unknown * count / len(self)
         right, whole = self.worth * share * count, self.worth * (count + unknown)
         most = min(right + self.worth * unknown, whole)
         return Rate(share, exact_interval(right, whole)[0], exact_interval(most, whole)[1])

@@ -1,6 +1,6 @@
 """Images that a model has met before, and so cannot be measured on."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import torch
 from torch import Tensor
@@ -15,7 +15,6 @@ from shiftproof.data.fingerprints import (
     units_among,
 )
 from shiftproof.data.image_set import ImageSet
-from shiftproof.data.leaks import warn_if_seen
 from shiftproof.data.mirroring import mirrored_classes, named_as_mirrored
 from shiftproof.data.near_copies import near_copy_groups, thumbnails
 from shiftproof.data.pixels import Pixels
@@ -29,7 +28,6 @@ __all__ = [
     "fingerprints",
     "seen_by",
     "unseen",
-    "warn_if_familiar",
     "without_seen",
 ]
 
@@ -112,14 +110,3 @@ def describe_left_out(count: int, images: str) -> str:
         f"Left out {count:,} of the {images}, since they, their near-copies or their units helped "
         "to make the model."
     )
-
-
-def warn_if_familiar(name: str, model: Classifier, sets: Mapping[str, ImageSet]) -> None:
-    warn_if_seen(name, model.seen, sets)
-    for title, images in sets.items() if model.calibrated_on else ():
-        if shared := int(exactly_among(model.calibrated_on, images.images).sum()):
-            warn(
-                f"{name} was calibrated on at least {counted(shared, 'image')} of the set "
-                f"{title!r}, so its guarantees hold there by construction. Measure it on other "
-                "images."
-            )

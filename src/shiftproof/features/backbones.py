@@ -2,10 +2,9 @@
 
 import hashlib
 import json
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import torch
@@ -15,6 +14,7 @@ from shiftproof.core.errors import InputError
 from shiftproof.core.seeds import global_seed
 from shiftproof.data import storage
 from shiftproof.data.geometry import Geometry
+from shiftproof.data.pixels import Pixels
 from shiftproof.features.cache import FeatureCache
 from shiftproof.features.extractor import Extractor
 from shiftproof.models.architectures import Architecture
@@ -22,6 +22,7 @@ from shiftproof.models.backbone import Backbone
 from shiftproof.models.heads import as_backbone
 from shiftproof.models.hugging_face import zero_shot
 from shiftproof.models.preprocessing import Preprocessing
+from shiftproof.models.readouts import POOLED
 from shiftproof.models.shortcuts import EXACT, Shortcuts
 from shiftproof.models.shortcuts.eight_bit import multiplies_integers
 from shiftproof.models.start import Start
@@ -38,8 +39,7 @@ def canvas_for(shape: Sequence[int], wanted: Sequence[Preprocessing]) -> Geometr
     """
     if max(shape[1:]) <= SMALL:
         return Geometry(3, shape[1], shape[2], interpolation="bicubic", squash=True)
-    sides = (max(own.geometry.shape[1:]) / own.geometry.crop_fraction for own in wanted)
-    side = max([_CANVAS, *map(math.floor, sides)])
+    side = max(_CANVAS, *(max(own.geometry.shape[1:]) for own in wanted))
     return Geometry(3, side, side, interpolation="bicubic", squash=True)
 
 
@@ -49,18 +49,33 @@ class Frozen:
 
     Attributes:
         has_trained: Its weights come from the user, and may have met the training images.
-        load_again: For another process, to which it can be sent.
-        tuned_by: The method with which `auto` fine-tuned it, on images that it knows.
+        load_again: For another process, to which it can be sent. None if only this one has it.
     """
 
     name: str
     architecture: Architecture
     backbone: Backbone
     extractor: Extractor
-    reads_text: bool
-    has_trained: bool
-    load_again: Callable[[torch.device], "Frozen"]
-    tuned_by: str | None = None
+    reads_text: bool = False
+    has_trained: bool = False
+    load_again: Callable[[torch.device], "Frozen"] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        architecture: Architecture,
+        backbone: Backbone,
+        device: torch.device,
+        dtype: torch.dtype = torch.float32,
+    ) -> "Frozen":
+        backbone.eval().requires_grad_(False).to(device)
+        if device.type != "mps":
+            for layer in (m for m in backbone.modules() if isinstance(m, torch.nn.Conv2d)):
+                layer.weight.data = layer.weight.to(memory_format=architecture.memory_format)
+        return cls(
+            name, architecture, backbone, extractor_of(backbone, architecture, device, dtype)
+        )
 
     @classmethod
     def load(
@@ -71,23 +86,29 @@ class Frozen:
         device: torch.device,
         dtype: torch.dtype,
         shortcuts: Shortcuts = EXACT,
+        readout: str = POOLED,
     ) -> "Frozen":
         if start.stored and start.stored.anchored:
             raise InputError(f"{start.name} is anchored, so it is no backbone. Choose another.")
-        own, architecture = preprocessing.geometry, start.architecture
-        if max(canvas.shape[1:]) <= SMALL:  # Small images have no margin to spare.
-            own = replace(own, crop_fraction=1.0)
-            preprocessing = replace(preprocessing, geometry=own)
+        own = replace(preprocessing.geometry, crop_fraction=1.0)  # A defect may lie at the edge.
+        preprocessing = replace(preprocessing, geometry=own)
         with global_seed(0):
             network = as_backbone(start.network(own, 2, 0), own)[0]
-        backbone = Backbone(network, preprocessing, canvas, shortcuts).eval().to(device)
-        if device.type != "mps":
-            for layer in (m for m in backbone.modules() if isinstance(m, torch.nn.Conv2d)):
-                layer.weight.data = layer.weight.to(memory_format=architecture.memory_format)
-        extractor = extractor_of(backbone, architecture, device, dtype)
-        again = partial(_load_by_name, start.name, preprocessing, canvas, dtype, shortcuts)
-        reads_text, has_trained = start.reads_text, bool(start.stored)
-        return cls(start.name, architecture, backbone, extractor, reads_text, has_trained, again)
+        backbone = Backbone(network, preprocessing, canvas, shortcuts, readout)
+        return replace(
+            cls.of(start.name, start.architecture, backbone, device, dtype),
+            reads_text=start.reads_text,
+            has_trained=bool(start.stored),
+            load_again=partial(
+                _load_by_name, start.name, preprocessing, canvas, dtype, shortcuts, readout
+            ),
+        )
+
+    @cached_property
+    def width(self) -> int:
+        """How many features it gives."""
+        blank = Pixels.of(self.backbone.canvas.blank(1).byte())
+        return int(self.extractor.features(blank).values.shape[1])
 
     @property
     def short_name(self) -> str:
@@ -118,10 +139,11 @@ def _load_by_name(
     canvas: Geometry,
     dtype: torch.dtype,
     shortcuts: Shortcuts,
+    readout: str,
     device: torch.device,
 ) -> Frozen:
     start = Start.of(name, pretrained=True)
-    return Frozen.load(start, preprocessing, canvas, device, dtype, shortcuts)
+    return Frozen.load(start, preprocessing, canvas, device, dtype, shortcuts, readout)
 
 
 def extractor_of(

@@ -1,34 +1,35 @@
 """The folder of the field job.
 
-field.json                  what kind of job it is, and the choices that a second run repeats
+field.json                  what kind of job it is, and what its classes were
 model/                      the newest model
 previous/N/                 each model that was replaced, with its results and report
 to-label.csv, label.html    what to label next
 labels.csv                  every label that was ever given
+labelled/                   the labelled pictures, which go on training when their field is gone
+suspect-labels.csv          labels that look wrong
 results.json, report.html, pictures/
-backbones/                  networks that were trained or fine-tuned to serve as backbones
+backbones/                  the trained member's networks, from which its training goes on
 study/                      what `evaluate` measured on other sets
 """
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
 from shiftproof.core import files, formats, out_folder
 from shiftproof.core.errors import InputError, warn
-from shiftproof.field.members.planning import Plan
+from shiftproof.field.labelling.renaming import Landmarks
 from shiftproof.jobs.folder import JobFolder
 from shiftproof.models import saved
-from shiftproof.models.classifier import Classifier
 from shiftproof.models.damage import describe_damage, is_whole
+from shiftproof.models.sharing import share_networks
 from shiftproof.report.field.page import render
 
 FORMAT = 1
-_IDENTITY = "identity"
+IDENTITY, INTERIM = "identity", "interim"
 _COMMANDS = {"auto": "auto", "field-evaluation": "evaluate --field"}
 
 Kind = Literal["auto", "field-evaluation"]
@@ -39,6 +40,7 @@ class FieldFolder(JobFolder):
         super().__init__(path, "field.json", FORMAT)
         self.model = path / "model"
         self.backbones = path / "backbones"
+        self.labelled = path / "labelled"
         self.study = path / "study"
 
     def check_ours(self, kind: Kind) -> None:
@@ -57,41 +59,52 @@ class FieldFolder(JobFolder):
                 self.write_manifest({"kind": kind})
             yield
 
-    def stored_plan(self, request: Mapping[str, Any]) -> Plan | None:
-        """The earlier choices, if they were made for this very request."""
-        stored = self._read()
-        with formats.expecting_our_format(self.manifest):
-            return Plan(**stored["plan"]) if stored.get("request") == request else None
+    @property
+    def landmarks(self) -> Landmarks | None:
+        return (self.read_manifest() or {}).get("landmarks")
 
-    def store_plan(self, request: Mapping[str, Any], plan: Plan) -> None:
-        self.write_manifest(self._read() | {"request": request, "plan": asdict(plan)})
+    def keep_landmarks(self, landmarks: Landmarks) -> None:
+        if landmarks != self.landmarks:
+            self.write_manifest((self.read_manifest() or {}) | {"landmarks": landmarks})
 
-    def update_plan(self, plan: Plan) -> None:
-        self.store_plan(self._read()["request"], plan)
+    def models(self) -> list[Path]:
+        """Those that are whole, the newest first."""
+        numbered = [x for x in self.path.glob("previous/*") if x.name.isdecimal()]
+        older = [x / self.model.name for x in sorted(numbered, key=lambda x: -int(x.name))]
+        return list(filter(is_whole, [self.model, *older]))
 
-    def replace_model(
-        self, model: Classifier, provenance: Mapping[str, Any], identity: str
-    ) -> Path | None:
-        """Returns where the old model went. One with the same `identity` stays as it is."""
-        if self._holds(identity):
+    def described(self, key: str) -> Any:
+        """What the model's description has for `key`. None if there is no whole model."""
+        try:
+            return saved.describe(self.model).get(key) if is_whole(self.model) else None
+        except InputError:
             return None
+
+    def replace_model(self, write: Callable[[Path], None]) -> Path | None:
+        """Returns where the old model went. One that only stood in for this one is dropped."""
         if self.model.exists() and not is_whole(self.model):
             warn(describe_damage(self.model, "It was made again."))
-        new, kept = self.path / f".model{files.PARTIAL}", None
-        shutil.rmtree(new, ignore_errors=True)
-        saved.save(model, new, {**provenance, _IDENTITY: identity})
+        new, old, kept = (*(self.path / f".{x}{files.PARTIAL}" for x in ("model", "old")), None)
+        for leftover in (new, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+        write(new)
         try:
-            if self.model.exists():
+            if self.described(INTERIM):
+                self.model.rename(old)
+            elif self.model.exists():
                 places = (self.path / "previous" / str(number) for number in count(1))
                 kept = next(place for place in places if not (place / self.model.name).exists())
                 kept.mkdir(parents=True, exist_ok=True)
                 # The results go first, so that no kill leaves them beside another model.
-                for old in (self.results, self.report, self.model):
-                    if old.exists():
-                        old.replace(kept / old.name)
+                for each in (self.results, self.report, self.model):
+                    if each.exists():
+                        each.replace(kept / each.name)
             new.rename(self.model)
         except OSError as error:
             raise files.unwritable(self.model, error.strerror) from error
+        shutil.rmtree(old, ignore_errors=True)
+        if kept and is_whole(kept / self.model.name):
+            share_networks(kept / self.model.name, self.models())
         return kept
 
     def publish(self, results: Mapping[str, Any]) -> dict[str, Any]:
@@ -107,12 +120,3 @@ class FieldFolder(JobFolder):
             results["warnings"].append(damage)
         self.write_page(render(results, self.path))
         return results
-
-    def _holds(self, identity: str) -> bool:
-        try:
-            return is_whole(self.model) and saved.describe(self.model).get(_IDENTITY) == identity
-        except InputError:
-            return False
-
-    def _read(self) -> dict[str, Any]:
-        return self.read_manifest() or {}

@@ -1,222 +1,253 @@
 """The open job: the images, their features and their labels, in memory and in one folder."""
 
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import fields, replace
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from torch import Tensor
+import numpy as np
 
-from shiftproof.core.errors import collected_warnings, warn
+from shiftproof.core.errors import InputError, collected_warnings
 from shiftproof.core.progress import Progress
-from shiftproof.data.fingerprints import fingerprints
-from shiftproof.data.image_set import ImageSet
-from shiftproof.data.leaks import warn_of_leaks, warn_of_near_leaks
 from shiftproof.data.mirroring import mirrored_classes
 from shiftproof.data.sources import Data
-from shiftproof.evaluation.thresholds import Target
 from shiftproof.field.folder import FieldFolder
+from shiftproof.field.images import earlier, units
 from shiftproof.field.images.inputs import Inputs, open_inputs
-from shiftproof.field.images.sample import FieldImages, FieldListing
-from shiftproof.field.labelling.asking import ask_for_labels
-from shiftproof.field.labelling.labels import keep_labels
-from shiftproof.field.labelling.page import PAGE
-from shiftproof.field.members import planning, trials
-from shiftproof.field.members.extraction import pose
-from shiftproof.field.members.loader import Loader
-from shiftproof.field.members.planning import Plan, Workload
-from shiftproof.field.members.tuning import Tuner
+from shiftproof.field.images.listing import FieldListing, Marks
+from shiftproof.field.images.sample import FieldImages, rows_to_read
+from shiftproof.field.labelling import asking, renaming
+from shiftproof.field.labelling.answers import FEWEST_RANDOM, Answers
+from shiftproof.field.labelling.asking import Examples
+from shiftproof.field.labelling.to_label import Ask
+from shiftproof.field.members.knowing import Knowing
+from shiftproof.field.members.team import Posed, Team
 from shiftproof.field.options import AutoOptions
-from shiftproof.field.results import document
-from shiftproof.field.results.model import Outcome, precision_of
-from shiftproof.field.solving import shipping
-from shiftproof.field.solving.problem import Problem
-from shiftproof.field.solving.solution import Solution, solve
-from shiftproof.jobs.echo import word
+from shiftproof.field.results.outcome import Outcome
+from shiftproof.field.results.publishing import publish
+from shiftproof.field.solving.decision import Aims
+from shiftproof.field.solving.solution import solve
+from shiftproof.field.solving.teaching import worth_teaching
+from shiftproof.field.solving.validation import WORTH
 from shiftproof.jobs.folder import check_outside
-from shiftproof.jobs.results import Results, setup_of
-from shiftproof.models.hugging_face import zero_shot
-from shiftproof.training.hardware import Hardware
+from shiftproof.jobs.results import Results
+
+
+class _StoppedError(Exception):
+    pass
 
 
 class FieldJob:
-    """Open it with `opened`. It then takes labels, solves and saves as often as it is asked."""
+    """Open it with `opened`. It then takes labels, solves and saves as often as it is asked.
+
+    Labels may be given and asked for in any thread, while others solve and train.
+    """
 
     def __init__(
-        self, data: Data, inputs: Inputs, folder: FieldFolder, warnings: list[str]
+        self, data: Data | None, inputs: Inputs, folder: FieldFolder, warnings: list[str]
     ) -> None:
         self.data, self.inputs, self.folder, self._warnings = data, inputs, folder, warnings
-        options = inputs.options
-        self._hardware = Hardware.choose(options.device, options.float_precision)
+        self._labelling, self._working = threading.RLock(), threading.RLock()
+        self._field: FieldImages | None = None
+        self._knowing: Knowing | None = None
+        self._posed: Posed | None = None
+        self._outcome: Outcome | None = None
+        self._teaching: list[int] = []
 
     @classmethod
     @contextmanager
     def opened(
-        cls, data: Data, options: AutoOptions, out: Path, progress: Progress
+        cls, data: Data | None, options: AutoOptions, out: Path, progress: Progress
     ) -> Iterator["FieldJob"]:
         """Whatever is wrong with the lists and the labels stops the job here."""
         folder = FieldFolder(out)
         check_outside(out, [data, options.field])
         folder.check_ours("auto")
         with collected_warnings() as warnings, options.open_pool(options.device) as pool:
-            inputs = replace(open_inputs(data, options, out, progress), pool=pool)
-            job = cls(data, inputs, folder, warnings)
+            inputs = replace(open_inputs(data, options, folder, progress), pool=pool)
             with folder.opened("auto"):
                 if inputs.listing:
-                    keep_labels(out, inputs.listing.labels)
-                yield job
+                    inputs.listing.ledger.write()
+                if inputs.source and inputs.listing:
+                    folder.keep_landmarks(renaming.landmarks_of(inputs.source))
+                yield cls(data, inputs, folder, warnings)
+
+    @property
+    def listing(self) -> FieldListing:
+        assert self.inputs.listing is not None
+        return self.inputs.listing
+
+    def examples(self) -> Examples:
+        return self._examples
+
+    def asks(self) -> list[Ask]:
+        """What to label next. It needs nothing read, and knows more after each `solve`."""
+        marks, field = self._marks(), self._field
+        assert marks is not None
+        return asking.asks(marks, field.order if field else marks.order, self._teaching)
+
+    def give(self, row: int, label: str, purpose: str) -> None:
+        with self._changing_labels():
+            self.listing.ledger.give(row, label, purpose)
+
+    def withdraw(self, row: int) -> None:
+        with self._changing_labels():
+            self.listing.ledger.withdraw(self.listing.ledger.pictures[row])
+
+    def add_class(self, name: str) -> None:
+        with self._changing_labels():
+            self.listing.ledger.add_classes([name])
+
+    def rename_class(self, old: str, new: str) -> None:
+        """To the name of another class, it joins that one."""
+        if old not in self.listing.ledger.added:
+            raise InputError(
+                f"{old!r} has its name from the command. Rename it there, or rename its folder of "
+                "training images, and start again. Its labels follow a renamed folder."
+            )
+        with self._changing_labels():
+            self.listing.ledger.add_classes([new])
+            self.listing.ledger.rename({old: self.listing.ledger.spelling.meanings(new)[0]})
+
+    def decide(
+        self, *, cost: Mapping[str, float], recall: Mapping[str, float], coverage: float | None
+    ) -> None:
+        options = replace(self.inputs.options, cost=cost, recall=recall, coverage=coverage)
+        options.check_names(self.listing.offered)
+        with self._working:
+            self.inputs, self._outcome = replace(self.inputs, options=options), None
 
     def read(self) -> None:
         """Choose the members, and read the images."""
-        inputs, options, progress = self.inputs, self.inputs.options, self.inputs.progress
-        shape = inputs.source.part(200).typical_shape()
-        loader = Loader(shape, self._hardware, progress, options)
-        self.plan = _plan(self.folder, loader, inputs)
-        self.members = loader.load(self.plan.backbones)
-        self._deadline = time.monotonic() + 60 * options.budget
-        names = planning.titles(self.plan.backbones)
-        where = f"{self._hardware.device} in {precision_of(self.members, self._hardware)}"
-        progress.note("\n".join([f"Backbones: {names}, on {where}", *self.plan.notes]))
-        if (options.prompt or options.describe) and not any(x.reads_text for x in self.members):
-            warn(str(zero_shot.no_text_tower(names)))
-        self.train = inputs.read_training(
-            self.members[0].backbone.canvas, self.plan.training_images
-        )
-        self._read_field()
+        with self._working:
+            self._team = Team.of(self.inputs, self.folder.backbones)
+            self._mirrors = len(self._team.train.classes) < 2 or not mirrored_classes(
+                self._team.train
+            )
+            self._read_field(self._marks())
 
     def ask(self) -> None:
-        """Write the list and the page, so that labelling can go on during the rest."""
-        if self.field:
-            ask_for_labels(self.folder.path, self.field, self.inputs.source)
-            if not self.field.answers.labels:
-                self.inputs.progress.note(
-                    f"You can start labelling now, in {self.folder.path / PAGE}."
-                )
+        """Write the list and the page."""
+        if self.inputs.listing:
+            with self._labelling:
+                asking.write_asks(self.folder.path, self.listing, self.asks(), self.examples())
 
-    def add_labels(self, files: Sequence[Path]) -> None:
-        options, classes = replace(self.inputs.options, labels=files), self.inputs.source.classes
-        listing = FieldListing.open(options, self.folder.path, classes, options.added_classes)
-        keep_labels(self.folder.path, listing.labels)
-        self.inputs = replace(self.inputs, listing=listing)
-        self._read_field()
+    def solve(self) -> Outcome:
+        """For the labels so far. It computes the features that are still missing."""
+        with self._working:
+            self._catch_up()
+            if self._outcome is None:
+                self._outcome = self._solved()
+            return self._outcome
 
-    def train_members(self) -> None:
-        """Fine-tune, if there is need and time."""
-        tuner = Tuner(self.inputs, self.members, self.train, self.folder.backbones)
-        self.folder.update_plan(
-            plan := trials.with_tunings(self.plan, self.problem, tuner, self._deadline)
+    def wants_training(self) -> bool:
+        outcome, team = self.solve(), self._team
+        if not (
+            team.tuner
+            and team.falls_short(outcome.posed.problem, outcome.solution, outcome.answers)
+        ):
+            return False
+        return not team.tuner.has_started or self._is_behind(outcome)
+
+    def train_members(self, stop: threading.Event | None = None) -> None:
+        """Each network that is done is kept, also if it is stopped."""
+
+        def check() -> None:
+            if stop and stop.is_set():
+                raise _StoppedError
+
+        tuner = self._team.tuner
+        assert tuner is not None
+        try:
+            with suppress(_StoppedError):
+                if not tuner.has_started:
+                    tuner.train_start(check)
+                if (outcome := self.solve()).field and self._is_behind(outcome):
+                    images = outcome.field.images.images
+                    tuner.train_on_labels(images, outcome.answers, outcome.classes, check)
+        finally:
+            with self._working:
+                self._posed = self._outcome = None
+
+    def save(self, remark: str | None = None, *, interim: bool = False) -> Results:
+        """Write everything. `remark` opens the report. No copy stays of an `interim` model."""
+        with self._working:
+            outcome = self.solve()
+            self.ask()
+            if outcome.field:
+                with self._labelling:
+                    earlier.keep(self.folder.labelled, outcome.field)
+            return publish(outcome, self.data, self.folder, self._warnings, remark, interim=interim)
+
+    def _is_behind(self, outcome: Outcome) -> bool:
+        team, field, answers = self._team, outcome.field, outcome.answers
+        has_labels = team.trains_on_labels and (answers.codes >= 0).sum() >= FEWEST_RANDOM
+        return bool(
+            field
+            and has_labels
+            and team.tuner
+            and team.tuner.is_behind(field.images.images, answers, outcome.classes)
         )
-        self.plan = replace(plan, notes=[*plan.notes, *trials.notes(plan, self.problem, tuner)])
-        if plan.tuned:
-            tuned, self._tuned_on = tuner.load(plan.tuned)
-            self.members = [*self.members, *tuned]
-            self._forget()
-
-    _tuned_on: Tensor | None = None
 
     @cached_property
-    def problem(self) -> Problem:
-        return pose(self.inputs, self.members, self.train, self.field, self._tuned_on)
+    def _examples(self) -> Examples:
+        return asking.examples_of(self.inputs.source)
 
-    @cached_property
-    def solution(self) -> Solution:
-        return solve(self.problem, self.inputs.options.target)
+    @contextmanager
+    def _changing_labels(self) -> Iterator[None]:
+        with self._labelling:
+            yield
+            self.listing.ledger.write()
 
-    def save(self, remark: str | None = None) -> Results:
-        """Write the model and the report. `remark` opens the report."""
-        folder, inputs, solution = self.folder, self.inputs, self.solution
-        seen = _seen(self.train, self.field)
-        model = shipping.joined_model(self.members, solution, inputs.classes, seen)
-        outcome = Outcome(
-            *(folder.path, inputs.source, self.train, self.field, self.plan, self.members),
-            *(self.problem, solution, self._without_size_limit()),
-        )
-        provenance = {
-            "method": "auto",
-            "summary": outcome.summary,
-            "seed": 0,
-            "pretrained": outcome.is_pretrained,
-        }
-        identity = shipping.identity(self.members, solution, model)
-        if kept := folder.replace_model(model, provenance, identity):
-            size = sum(file.stat().st_size for file in kept.rglob("*")) / 1e6
-            inputs.progress.note(
-                f"The model that this one replaces is kept in {kept} ({size:,.0f} MB). Delete "
-                "it if you do not need it."
+    def _marks(self) -> Marks | None:
+        with self._labelling:
+            return self.listing.marks() if self.inputs.listing else None
+
+    def _catch_up(self) -> None:
+        """With the labels. Most change no image that is read, and so leave the problem as it is."""
+        if (field := self._field) is None or (marks := self._marks()) is None:
+            return
+        if marks.classes != field.marks.classes or not np.array_equal(
+            rows_to_read(marks, field.sampled), field.asked
+        ):
+            self._read_field(marks)
+        elif not all(map(np.array_equal, vars(marks).values(), vars(field.marks).values())):
+            self._field, self._outcome = replace(field, marks=marks), None
+
+    def _read_field(self, marks: Marks | None) -> None:
+        team, inputs, field = self._team, self.inputs, None
+        if marks:
+            most, skip_bad = team.plan.field_images, inputs.options.skip_bad
+            field = FieldImages.read(
+                self.listing, marks, most, team.canvas, inputs.progress, skip_bad
             )
-        content = document.assemble(
-            "auto",
-            model,
-            place=folder.model.name,
-            summary=outcome.summary,
-            setup=setup_of(model, provenance) | outcome.setup(self._hardware),
-            commands=_commands(self.data, inputs.options, folder.path),
-            field=outcome.field_results(),
+            field = replace(field, seen=inputs.of_training_units(field), worth=WORTH)
+            with self._labelling:
+                field = earlier.with_earlier(self.folder.labelled, field, team.canvas)
+        train, self._field = units.with_units(team.train, field, mirrors=self._mirrors)
+        classes = marks.classes if marks else train.classes
+        if self._knowing is None or self._knowing.classes != classes:
+            self._knowing = Knowing(inputs, team.frozen, train, classes)
+        self._team, self._posed, self._outcome = replace(team, train=train), None, None
+
+    def _solved(self) -> Outcome:
+        field, options, known = self._field, self.inputs.options, self._knowing
+        assert known is not None
+        posed = self._posed = self._posed or self._team.pose(known, field)
+        costs, recalls = (
+            {known.classes.index(name): x for name, x in own.items() if name in known.classes}
+            for own in (options.costs, options.recalls)
         )
-        content |= {"auto": outcome.model_results(folder.model), "remark": remark}
-        return folder.publish(content | {"warnings": self._warnings})
-
-    def _read_field(self) -> None:
-        train = self.train
-        field = self.inputs.read_field(self.members[0].backbone.canvas, self.plan.field_images)
-        warn_of_leaks(train, {"field": field.images} if field else {})
-        if field:
-            trained = frozenset(train.images.digests())
-            field = replace(field, mirrors=not mirrored_classes(train), trained=trained)
-            warn_of_near_leaks(train, {"field": field.images}, mirrors=field.mirrors)
-            field.answers.warn_of_bias()
-        self.field = field
-        self._forget()
-
-    def _forget(self) -> None:
-        for name in ("problem", "solution"):
-            vars(self).pop(name, None)
-
-    def _without_size_limit(self) -> Solution | None:
-        lineup = self.problem.lineup
-        if lineup.whole in lineup.allowed or not self.field:
-            return None
-        free = replace(lineup, limit=None)
-        return solve(
-            replace(self.problem, lineup=free, set_aside=self.solution.set_aside), Target()
+        answers, aims = (
+            field.answers if field else Answers.none(),
+            Aims(options.target, costs, recalls),
         )
-
-
-def _plan(folder: FieldFolder, available: Loader, inputs: Inputs) -> Plan:
-    options, in_field = inputs.options, len(inputs.listing.paths) if inputs.listing else 0
-    devices = inputs.pool.devices if inputs.pool else 1
-    request = {
-        "budget": float(options.budget),
-        "models": options.models,
-        "has_field": bool(in_field),
-        "fine_tune": options.fine_tune,
-        "precision": options.precision,
-        "devices": devices,
-    }
-    request |= {"max_megabytes": options.max_megabytes, "training_images": len(inputs.source)}
-    if plan := folder.stored_plan(request):
-        return plan
-    work = Workload(
-        len(inputs.source), in_field, len(inputs.source.classes), options.budget, devices
-    )
-    plan = available.plan(work, inputs.pixels)
-    folder.store_plan(request, plan)
-    return plan
-
-
-def _seen(train: ImageSet, field: FieldImages | None) -> frozenset[str]:
-    """Every labelled field image is named, since `evaluate` must not measure on one."""
-    if field is None:
-        return fingerprints(train.images)
-    return fingerprints(train.images) | fingerprints(field.images.images)
-
-
-def _commands(data: Data, options: AutoOptions, out: Path) -> tuple[str, str]:
-    changed = {
-        each.name: value
-        for each in fields(options)
-        if (value := getattr(options, each.name)) is not None and value != each.default
-    }
-    return document.commands(["auto", word(data)], changed, out)
+        solution = solve(posed.problem, answers, aims)
+        self._teaching = []
+        # A guarantee needs random labels, and a model needs some before it knows what it lacks.
+        if field and options.max_error is None and answers.followed >= asking.FIRST_CHECKS:
+            chosen = worth_teaching(posed.problem, answers, solution.said.log_probabilities)
+            self._teaching = field.rows[chosen].tolist()
+        return Outcome(self.inputs, self._team, posed, field, answers, aims, solution)

@@ -206,7 +206,7 @@ def _build_joined(parts: Sequence[Mapping[str, Any]], canvas: Geometry, classes:
         architecture, own = Architecture(**part["architecture"]), Geometry(**part["geometry"])
         if architecture.source not in ("shiftproof", "timm", "huggingface", "joined"):
             raise ValueError(f"a backbone cannot be of the kind {architecture.source!r}")
-        readout, width = part.get("readout", POOLED), part.get("width")
+        readout, width = part.get("readout", POOLED), part.get("width", 0)
         network = architecture.build(own, part["width"] if readout == LOGITS else classes)
         if readout != LOGITS:
             network, pooled = as_backbone(network, own)

@@ -13,7 +13,8 @@ from shiftproof.claims.shifts.labels import right_with_labels
 from shiftproof.data.sources import open_data, open_evaluation_set
 from shiftproof.field.images.inputs import Inputs
 from shiftproof.field.members import planning
-from shiftproof.field.members.extraction import extract, pose
+from shiftproof.field.members.extraction import extract
+from shiftproof.field.members.knowing import Knowing
 from shiftproof.field.members.loader import Loader
 from shiftproof.field.options import AutoOptions
 from shiftproof.training.hardware import Hardware
@@ -45,7 +46,8 @@ class Joined:
         shape, hardware = source.typical_shape(), Hardware.choose(place.device)
         backbones = Loader(shape, hardware, progress).load(self.backbones)
         inputs, canvas = Inputs(source, None, AutoOptions(), progress), backbones[0].backbone.canvas
-        training = pose(inputs, backbones, inputs.read_training(canvas, None), None).training
+        train = inputs.read_training(canvas, None)
+        training = Knowing(inputs, backbones, train, source.classes).knowledge.training
         field = open_evaluation_set(shift / "field").read(canvas, source.classes)
         parts, labels = extract(backbones, {"field": field.images}, progress), field.known_labels
 

@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 
 from shiftproof.core.seeds import generator
-from shiftproof.field.head.adapting import Field, Labelled
+from shiftproof.field.head.linear import Labelled
+from shiftproof.field.head.stack import Stack
 from shiftproof.field.head.training import Training
+from shiftproof.field.head.views import View
 
 LABELS = 20
 _HALVINGS = 5
@@ -20,9 +22,12 @@ def right_with_labels(training: Training, features: Tensor, labels: Tensor, seed
     """
     right = torch.zeros(len(labels), dtype=torch.float64)
     for given, scored in _halves(len(labels), seed):
-        field, first = Field(training, features[given], same_mix=False), given[:LABELS]
-        fit = field.self_trained(Labelled(torch.arange(len(first)), labels[first]), recentred=True)
-        right[scored] += field.head(fit)(features[scored]).argmax(dim=1) == labels[scored]
+        first, sample = labels[given[:LABELS]], torch.arange(len(given))
+        view = View.pooled(training, features[given], sample, training.even_mix)
+        head = (
+            Stack([view]).fit(Labelled(sample[: len(first)], first, sample[: len(first)])).linear()
+        )
+        right[scored] += head(features[scored]).argmax(dim=1) == labels[scored]
     return right / _HALVINGS
 
 

@@ -15,7 +15,7 @@ from shiftproof.cli.keywords import keywords, taking
 
 
 @taking(f.FieldOptions, f.AutoOptions, o.TextOptions, DataOptions, o.DeviceOptions)
-def auto(data: o.Data, out: f.AutoOut, quiet: o.Quiet = False, **options: Any) -> None:
+def auto(out: f.AutoOut, data: f.AutoData = None, quiet: o.Quiet = False, **options: Any) -> None:
     """Make the best model for the field, and measure it there with a few labels."""
     show_field(shiftproof.auto(**keywords(locals())), out)
 

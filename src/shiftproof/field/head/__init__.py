@@ -1,7 +1,7 @@
-"""The linear head on joined features: from the training images, the class names and the field.
+"""The linear head on the members' features: from the training images, the names and the field.
 
-It is a Gaussian process with one-hot targets, which is ridge regression with a prior mean. Every
-fit and every leave-one-out prediction is then closed-form, so nested cross-validation is quick.
+Each member gives a `View` of the field. A `Stack` makes experts of the views, and the labels weigh
+them. All of it is closed-form but a few weights, so cross-validation can fit it all again.
 """
 
 __all__: list[str] = []

@@ -61,12 +61,12 @@ class Training:
         """Reads each backbone's features a piece at a time. `texts` are zero-shot heads (K, d)."""
         widths = tuple(part.values.shape[1] for part in parts)
         counts = labels.bincount(minlength=classes).float()
-        is_present, weights = counts > 0, _weights(counts, labels)
+        is_present, weights = counts > 0, balancing(counts, labels)
         sums = torch.zeros(classes, sum(widths))
         for rows, piece in _pieces(parts):
             sums.index_add_(0, labels[rows], piece)
         means = sums / counts.clamp_min(1)[:, None]
-        centre = means[is_present].mean(dim=0)
+        centre = means.sum(dim=0) / is_present.sum().clamp_min(1)
 
         scatter, recalls = torch.zeros(sum(widths), sum(widths)), torch.zeros(len(parts))
         for rows, piece in _pieces(parts):
@@ -78,8 +78,10 @@ class Training:
                     recalls[index] += weights[rows][is_right].sum() / len(labels)
 
         # The square of the balanced accuracy above chance, so names that mean nothing count nil.
-        chance = 1 / is_present.sum()
+        chance = 1 / is_present.sum().clamp_min(2)
         earned = ((recalls - chance) / (1 - chance)).clamp(0, 1).square().tolist()
+        if is_present.sum() < 2:  # Nothing tests them. With no image at all, they are all there is.
+            earned = [float(not len(labels))] * len(parts)
         trust = tuple(None if text is None else x for text, x in zip(texts, earned, strict=True))
         scale = SHARPNESS * max(1, sum(text is not None for text in texts))
         blocks = [
@@ -112,11 +114,11 @@ class Training:
 
     @property
     def even_mix(self) -> Tensor:
-        return (self.counts > 0) / (self.counts > 0).sum()
+        return even_mix(self.counts)
 
     @cached_property
     def scale(self) -> Tensor:
-        return self.scale_for(self.scatter.diagonal() / self.counts.sum())
+        return self.scale_for(self.scatter.diagonal() / self.counts.sum().clamp_min(1))
 
     def scale_for(self, variances: Tensor) -> Tensor:
         """(D,) factors after which each backbone has the same share of a total variance of 1."""
@@ -144,7 +146,7 @@ class Training:
         ridge, gain = self._cautious_ridge
         points = (features - self.centre) * self.scale
         whitened = torch.linalg.solve_triangular(ridge.factor, points.T, upper=False)
-        hat = (whitened.T @ whitened + 1 / self.counts.sum()) * _weights(self.counts, labels)
+        hat = (whitened.T @ whitened + 1 / self.counts.sum()) * balancing(self.counts, labels)
         targets = F.one_hot(labels, len(self.counts)) - self.even_mix
         errors = torch.linalg.solve(
             torch.eye(len(hat)) - hat * together, targets - points @ ridge.weight
@@ -155,7 +157,8 @@ class Training:
     def _cautious_ridge(self) -> tuple[Ridge, Tensor]:
         """With the gain that undoes the penalty's shrinking of the training images' margin."""
         ridge, mix = self._ridge(_CAUTIOUS_PENALTY), self.even_mix
-        margin = ((self.means * self.scale) @ ridge.weight).diagonal() @ mix / (1 - mix.max())
+        margin = ((self.means * self.scale) @ ridge.weight).diagonal() @ mix
+        margin = margin / (1 - mix.max()).clamp_min(0.5)
         return ridge, _CAUTIOUS_MARGIN / margin.clamp_min(1e-6)
 
     def _ridge(self, penalty: float) -> Ridge:
@@ -168,7 +171,13 @@ class Training:
         )
 
 
-def _weights(counts: Tensor, labels: Tensor) -> Tensor:
+def even_mix(counts: Tensor) -> Tensor:
+    """(K,) equal shares for the classes that have images."""
+    return (counts > 0) / (counts > 0).sum().clamp_min(1)
+
+
+def balancing(counts: Tensor, labels: Tensor) -> Tensor:
+    """(N,) weights around 1, after which every class weighs the same."""
     return counts.sum() / (counts > 0).sum() / counts[labels]
 
 

@@ -1,90 +1,151 @@
 """The user's data, listed and checked, and the images that are read of it."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from shiftproof.core.errors import InputError
+import numpy as np
+import torch
+
+from shiftproof.core.errors import InputError, did_you_mean, warn
 from shiftproof.core.progress import Progress
 from shiftproof.core.text import a_few, counted
+from shiftproof.data.class_names import match_key
 from shiftproof.data.depth import with_range
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.holding_out import require_every_class
 from shiftproof.data.image_options import describe_pixels
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.leaks import under_two_labels
 from shiftproof.data.pixels import Pixels
 from shiftproof.data.source import Source
 from shiftproof.data.sources import Data, open_data
 from shiftproof.data.splits import choose_images
-from shiftproof.field.images.sample import MOST_SAMPLED, FieldImages, FieldListing
+from shiftproof.field.folder import FieldFolder
+from shiftproof.field.images.listing import FieldListing
+from shiftproof.field.images.sample import FieldImages
+from shiftproof.field.labelling import renaming
 from shiftproof.field.options import AutoOptions
 from shiftproof.jobs.pools import Pool
 from shiftproof.models.hugging_face import zero_shot
 
+_FOR_THE_SHAPE = 200
+_NORMAL = (
+    *("good", "ok", "okay", "normal", "nominal", "pass", "passed", "intact", "undamaged"),
+    *("defect free", "no defect", "no defects", "non defective", "not defective", "flawless"),
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """The training data and the field, listed but not yet read."""
+    """The training data and the field, listed but not yet read. One of the two may be missing."""
 
-    source: Source
+    source: Source | None
     listing: FieldListing | None
     options: AutoOptions
     progress: Progress
     pool: Pool | None = None
 
     @property
-    def classes(self) -> tuple[str, ...]:
-        return self.listing.classes if self.listing else self.source.classes
+    def training_classes(self) -> tuple[str, ...]:
+        return self.source.classes if self.source else self.options.class_names
 
-    def training_part(self, most: int | None) -> Source:
-        source, labels = self.source, self.source.labels
-        if most is None or most >= len(source) or labels is None:
-            return source
-        return source.subset(choose_images(labels, most, "budget"), "budget")
+    @property
+    def normal(self) -> int | None:
+        """The training class that has no defect."""
+        classes = self.source.classes if self.source else ()
+        if self.options.normal is not None:
+            return None if self.options.normal == "none" else classes.index(self.options.normal)
+        words = [match_key(name.replace("_", " ").replace("-", " ")) for name in classes]
+        return next((at for at, x in enumerate(words) if x in _NORMAL or len(words) == 1), None)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Of a typical image in the set that has the larger ones."""
+        shapes = [self.source.part(_FOR_THE_SHAPE).typical_shape()] if self.source else []
+        if self.listing:
+            some = np.sort(self.listing.marks().order[:_FOR_THE_SHAPE])
+            shapes.append(self.listing.source.subset(some, "shape").typical_shape())
+        return max(shapes, key=lambda shape: max(shape[1:]))
 
     def read_training(self, canvas: Geometry, most: int | None) -> ImageSet:
-        source = self.training_part(most)
+        if (source := self.source) is None:
+            nothing, pixels = torch.arange(0), torch.empty(0, *canvas.shape, dtype=torch.uint8)
+            return ImageSet(
+                Pixels.of(pixels), nothing, self.training_classes, (), nothing, None, ()
+            )
+        if most is not None and most < len(source) and source.labels is not None:
+            source = source.subset(choose_images(source.labels, most, "budget"), "budget")
         with self.progress.task(f"Reading {source.origin}", len(source)) as advance:
             images = source.read(
-                canvas, self.source.classes, advance, skip_bad=self.options.skip_bad
+                canvas, self.training_classes, advance, skip_bad=self.options.skip_bad
             )
         require_every_class(images, "--skip-bad")
+        if (doubled := under_two_labels(images)).any():
+            warn(
+                f"Left out {counted(int(doubled.sum()), 'training image')} whose copies have other "
+                f"labels: {a_few(images.subset(doubled).names)}. Remove the wrong ones."
+            )
+            require_every_class(images := images.subset(~doubled), "Leaving out those images")
         return images
 
-    def read_field(self, canvas: Geometry, most: int) -> FieldImages | None:
-        listing = self.listing
-        return listing.read(most, canvas, self.progress, self.options.skip_bad) if listing else None
+    def of_training_units(self, field: FieldImages) -> torch.Tensor:
+        """(M,) bool: the field images of a patient, clip or part that also trains.
 
-    def pixels(self, canvas: Geometry, count: int | None) -> list[Pixels]:
-        """For planning: `count` training images that are read anyway, or with None, everything."""
-        if count is None:
-            field = self.read_field(canvas, MOST_SAMPLED)
-            return [
-                self.read_training(canvas, None).images,
-                *([field.images.images] if field else []),
-            ]
-        assert self.source.labels is not None
-        source = self.source.subset(choose_images(self.source.labels, count, "budget"), "timing")
-        return [source.read(canvas, skip_bad=self.options.skip_bad).images]
+        Two tables may number their units alike, so it takes the user's word that they are one set.
+        """
+        ours, theirs = self.source and self.source.units, field.listing.source.units
+        if not (ours and theirs and (self.options.units or self.options.unit_column)):
+            return field.seen
+        trained = {ours.names[code] for code in np.unique(ours.codes)}
+        is_trained = np.array([name in trained for name in theirs.names])
+        return torch.from_numpy(is_trained[theirs.codes[field.rows]])
+
+    def some_pixels(self, canvas: Geometry, count: int) -> Pixels:
+        """To time the machine on. They are read anyway."""
+        if self.source and self.source.labels is not None:
+            source = self.source.subset(
+                choose_images(self.source.labels, count, "budget"), "timing"
+            )
+        else:
+            assert self.listing
+            source = self.listing.source.subset(self.listing.marks().order[:count], "timing")
+        return source.read(canvas, skip_bad=self.options.skip_bad).images
 
 
-def open_inputs(data: Data, options: AutoOptions, out: Path, progress: Progress) -> Inputs:
-    source = open_data(data, reading=options)["train"]
-    if len(source.classes) < 2:
-        raise InputError(
-            f"{source.origin}: has only the class {a_few(source.classes)}. Add another class."
-        )
+def open_inputs(
+    data: Data | None, options: AutoOptions, folder: FieldFolder, progress: Progress
+) -> Inputs:
+    if (data is None) == (options.classes is None):
+        raise InputError("Give either labelled images as DATA, or the classes' names as --classes.")
+    source = None if data is None else open_data(data, reading=options)["train"]
+    classes = source.classes if source else options.class_names
+    if options.field is None and (source is None or len(classes) < 2):
+        found = f"{source.origin}: has only the class" if source else "--classes: no images show"
+        raise InputError(f"{found} {a_few(classes)}. Add --field DATA, or images of more classes.")
     listing = None
     if options.field is not None:
-        listing = FieldListing.open(options, out, source.classes, options.added_classes)
-    shown = with_range(options.applied_to(Geometry(3, 1, 1)), source)
-    settled = replace(options, pixel_range=shown.pixel_range)
-    inputs = Inputs(source.shown_as(shown), listing, settled, progress)
-    described = {*inputs.classes, *options.added_classes}
-    zero_shot.sentences_about(sorted(described), options.prompt, options.describe)
-    lines = [f"Training: {counted(len(source), 'image')}: {source.describe_classes()}"]
+        change = renaming.change_since(folder.landmarks, source)
+        listing = FieldListing.open(options, folder.path, classes, options.added_classes, change)
+    first = source or (listing and listing.source)
+    assert first
+    shown = with_range(options.applied_to(Geometry(3, 1, 1, squash=True)), first)
+    offered = listing.offered if listing else classes
+    zero_shot.sentences_about(sorted(offered), options.prompt, options.describe)
+    options.check_names(offered)
+    if options.normal not in (None, "none", *(classes if source else ())):
+        raise InputError(
+            f"--normal {options.normal}: no training class has that name"
+            f"{did_you_mean(str(options.normal), classes)}. Give one of {a_few(classes)}."
+        )
+    lines = (
+        [f"Training: {counted(len(source), 'image')}: {source.describe_classes()}"]
+        if source
+        else []
+    )
     lines += filter(None, [describe_pixels(shown)])
     if listing:
-        labels = counted(int((listing.codes >= 0).sum()), "label")
-        lines.append(f"Field: {counted(len(listing.paths), 'image')}, with {labels}")
+        listing.source = listing.source.shown_as(shown)
+        labels = counted(int((listing.marks().codes >= 0).sum()), "label")
+        lines.append(f"Field: {counted(len(listing), 'image')}, with {labels}")
     progress.note("\n".join(lines))
-    return inputs
+    settled = replace(options, pixel_range=shown.pixel_range)
+    return Inputs(source and source.shown_as(shown), listing, settled, progress)

@@ -1,178 +1,128 @@
-"""The field images: their order, their labels, and the sample of them that is read."""
+"""The field images that are read: a random sample, and the others that have a label."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from shiftproof.core.errors import InputError, did_you_mean, warn
 from shiftproof.core.progress import Progress
-from shiftproof.core.text import a_few, counted, in_unicode
-from shiftproof.data.class_names import match_key
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.image_set import ImageSet
-from shiftproof.data.mirroring import named_as_mirrored
-from shiftproof.data.near_copies import near_copy_groups
-from shiftproof.data.readers.conventions import is_no_class
-from shiftproof.data.source import Source
-from shiftproof.data.sources import open_field
-from shiftproof.field.labelling.answers import CANT_TELL_CODE, JUNK, TRAINED, UNLABELLED, Answers
-from shiftproof.field.labelling.labels import Labels, gather_labels
-from shiftproof.field.labelling.spelling import CANT_TELL, NONE_OF_THESE
-from shiftproof.field.options import FieldOptions
+from shiftproof.data.pixels import Pixels
+from shiftproof.field.images.listing import FieldListing, Integers, Marks
+from shiftproof.field.labelling import answers
+from shiftproof.field.labelling.answers import UNLABELLED, Answers
 
 MOST_SAMPLED = 1000
-_MOST_LABELLED = 5000
+_MOST_LABELLED = 5000  # beyond the sample. The head's memory grows with their square.
 
 
-@dataclass(frozen=True, eq=False)
-class FieldListing:
-    """The field before any image is decoded.
-
-    Attributes:
-        paths: What `to-label.csv` calls each image.
-        classes: The model's, and then those that only the field has.
-        codes: (N,) each image's class, or one of the codes in `answers`.
-    """
-
-    source: Source
-    paths: Sequence[str]
-    classes: tuple[str, ...]
-    codes: NDArray[np.int64]
-    labels: Labels
-
-    @classmethod
-    def open(
-        cls,
-        options: FieldOptions,
-        folder: Path,
-        classes: Sequence[str],
-        added: Sequence[str],
-    ) -> "FieldListing":
-        assert options.field is not None
-        source, tables = open_field(options.field, options, [*classes, *added])
-        paths = [in_unicode(str(file.absolute())) for file in source.files] or source.names
-        labels = gather_labels(
-            folder,
-            [*tables, *options.label_files],
-            paths,
-            classes,
-            add_classes=added,
-            reading=options,
-        )
-        own = _own_classes(source, [*classes, *labels.added], added)
-        every = tuple(dict.fromkeys([*classes, *labels.added, *filter(None, own)]))
-        code = {None: UNLABELLED, NONE_OF_THESE: JUNK, CANT_TELL: CANT_TELL_CODE}
-        code |= {name: index for index, name in enumerate(every)}
-        codes = np.full(len(source), UNLABELLED)
-        if own:
-            codes = np.array([code[name] for name in own])[source.labels]
-        for row, name in labels.by_image.items():
-            codes[row] = code[name]
-        return cls(source.without_labels(), paths, every, codes, labels)
-
-    @cached_property
-    def shuffled(self) -> NDArray[np.int64]:
-        """By a hash of each name, so that new images leave the order of the others as it was."""
-        names = (name.encode(errors="surrogatepass") for name in self.source.names)
-        return np.argsort([int.from_bytes(hashlib.sha256(name).digest()[:7]) for name in names])
-
-    def rows_to_read(self, sampled: int) -> NDArray[np.int64]:
-        """The first `sampled` images of the order, and then the others that have a label."""
-        first, rest = np.split(self.shuffled, [sampled])
-        # Labels that came with the data may be any number, and do not stretch the budget.
-        labelled = rest[
-            np.isin(rest, list(self.labels.by_image)) & (self.codes[rest] != CANT_TELL_CODE)
-        ]
-        return np.concatenate([first, labelled[:_MOST_LABELLED]])
-
-    def read(
-        self, sampled: int, geometry: Geometry, progress: Progress, skip_bad: bool
-    ) -> "FieldImages":
-        rows = self.rows_to_read(sampled)
-        if unread := int((self.codes >= 0).sum() - (self.codes[rows] >= 0).sum()):
-            warn(f"{unread:,} field labels are not used: only {len(rows):,} images are read.")
-        source = self.source.subset(rows, "field")
-        with progress.task(f"Reading {source.origin}", len(source)) as advance:
-            images = source.read(geometry, (), advance, skip_bad=skip_bad)
-        readable = set(images.names)
-        is_read = np.array([name in readable for name in source.names])
-        unsampled = self.shuffled[sampled:]
-        listing = replace(self, source=self.source.shown_as(geometry))
-        count, mirrors = int(is_read[:sampled].sum()), not named_as_mirrored(self.classes)
-        return FieldImages(listing, images, rows[is_read], count, unsampled, mirrors)
+def rows_to_read(marks: Marks, sampled: int) -> Integers:
+    first, rest = np.split(marks.order, [sampled])
+    return np.concatenate([first, rest[marks.codes[rest] != UNLABELLED][:_MOST_LABELLED]])
 
 
 @dataclass(frozen=True, eq=False)
 class FieldImages:
-    """The `images` that were read, which are the `rows` of the listing.
+    """The M `images` are the `rows` of the listing, and then pictures of earlier fields.
 
     Attributes:
-        sampled: How many of them, from the start, are a random sample of the field.
-        unsampled: The listing's other rows, in order.
-        mirrors: Whether an image and its mirror image have one class, where no label tells.
-        trained: The digests of the training images, whose labels must not measure.
+        asked: The rows that were to be read, of which some may be unreadable.
+        sampled: How many of those, from the start, are a random sample of the field.
+        seen: (M,) bool: those that the model knows, and that therefore measure nothing.
+        earlier: The label of each picture of an earlier field.
+        worth: What a unit counts for in an interval.
     """
 
     listing: FieldListing
+    marks: Marks
     images: ImageSet
-    rows: NDArray[np.int64]
+    rows: Integers
+    asked: Integers
     sampled: int
-    unsampled: NDArray[np.int64]
-    mirrors: bool
-    trained: frozenset[bytes] = frozenset()
+    seen: Tensor
+    earlier: Sequence[str] = ()
+    worth: float = 1.0
+
+    @classmethod
+    def read(
+        cls,
+        listing: FieldListing,
+        marks: Marks,
+        sampled: int,
+        geometry: Geometry,
+        progress: Progress,
+        skip_bad: bool,
+    ) -> "FieldImages":
+        asked = rows_to_read(marks, sampled)
+        # In the listing's order, so that the decoded images are found again in the cache.
+        rows = np.sort(asked)
+        source = listing.source.subset(rows, "field")
+        with progress.task(f"Reading {source.origin}", len(source)) as advance:
+            images = source.read(geometry, (), advance, skip_bad=skip_bad)
+        readable = set(images.names)
+        rows = rows[[name in readable for name in source.names]]
+        return cls(
+            listing, marks, images, rows, asked, sampled, torch.zeros(len(rows), dtype=torch.bool)
+        )
+
+    def with_earlier(self, pictures: Pixels, labels: Sequence[str]) -> "FieldImages":
+        own, count = self.images, len(labels)
+        images = replace(
+            own,
+            images=own.images.joined(pictures),
+            names=(*own.names, *["an earlier field"] * count),
+            units=torch.cat([own.units, own.units.max() + 1 + torch.arange(count)]),
+            groups=None,
+        )
+        seen = torch.cat([self.seen, torch.zeros(count, dtype=torch.bool)])
+        return replace(self, images=images, seen=seen, earlier=labels)
 
     @cached_property
-    def groups(self) -> Tensor:
-        codes = torch.from_numpy(self.listing.codes[self.rows])
-        return near_copy_groups(self.images.images, codes, mirrors=self.mirrors)
+    def sample(self) -> Tensor:
+        """The random sample, with one image of each unit before a second of any."""
+        drawn = self._positions[self.marks.order[: self.sampled]]
+        drawn = drawn[drawn >= 0]
+        return torch.from_numpy(drawn[answers.in_turns(self.images.units.numpy()[drawn])])
 
     @cached_property
-    def order(self) -> NDArray[np.int64]:
-        """The listing's rows as they should be labelled. Further copies of an image come last."""
-        firsts = np.unique(self.groups[: self.sampled].numpy(), return_index=True)[1]
-        is_first = np.isin(np.arange(self.sampled), firsts)
-        sample = self.rows[: self.sampled]
-        return np.concatenate([sample[is_first], self.unsampled, sample[~is_first]])
+    def order(self) -> Integers:
+        """The listing's rows as they should be labelled."""
+        fresh = self.sample[self._is_fresh[self.sample]]
+        return np.concatenate([self.rows[fresh.numpy()], self.marks.order[self.sampled :]])
 
     @cached_property
     def answers(self) -> Answers:
-        codes = torch.from_numpy(self.listing.codes[self.rows])
-        is_trained = torch.tensor([x in self.trained for x in self.images.images.digests()])
-        codes = codes.masked_fill(is_trained & (codes >= 0), TRAINED)
-        places = np.empty(len(self.listing.codes), np.int64)
-        places[self.order] = np.arange(len(self.order))
-        # A label on a copy counts at the place of its group's first image.
-        own = torch.from_numpy(places[self.rows])
-        earliest = torch.full((int(self.groups.max()) + 1,), len(places))
-        earliest.scatter_reduce_(0, self.groups, own, "amin")
-        return Answers.of(codes, self.groups, earliest[self.groups])
-
-    def path(self, index: int) -> str:
-        return self.listing.paths[self.rows[index]]
-
-
-def _own_classes(source: Source, classes: Sequence[str], added: Sequence[str]) -> list[str | None]:
-    """The model's name for each class that the field's own labels have. "unlabelled" has none."""
-    known = {match_key(name): name for name in [*added, *classes]}
-    others = [name for name in source.classes if match_key(name) not in known]
-    unknown = [name for name in others if not is_no_class(name)]
-    if unknown and len(others) == len(source.classes):
-        warn(
-            f"{source.origin}: none of {a_few(unknown)} is a class of the model, so its images "
-            "count as unlabelled."
+        marks, read = self.marks, self._positions[self.order]
+        order = torch.from_numpy(read[: np.append(read, -1).argmin()])
+        order = order[self._is_fresh[order]]
+        rows = self.rows[order.numpy()]
+        followed = answers.followed(marks.blind[rows] != UNLABELLED, marks.is_chosen[rows])
+        code = {name: index for index, name in enumerate(marks.classes)}
+        earlier = [code.get(name, UNLABELLED) for name in self.earlier]
+        codes, blind, turns = (
+            torch.cat([torch.from_numpy(own[self.rows]), torch.tensor(rest, dtype=torch.int64)])
+            for own, rest in (
+                (marks.codes, earlier),
+                (marks.blind, [UNLABELLED] * len(earlier)),
+                (marks.turns, [-1] * len(earlier)),
+            )
         )
-        return []
-    if unknown:
-        raise InputError(
-            f"{source.origin}: has {counted(len(unknown), 'label')} that the model does not know: "
-            f"{a_few(unknown)}{did_you_mean(unknown[0], classes)}. Correct the name. In `auto`, "
-            "--add-class NAME adds a class that only the field has."
+        left_out = int(((blind >= 0) & ~self._is_fresh).sum())
+        return Answers(
+            codes, blind, self.images.units, order, followed, turns, left_out, self.worth
         )
-    return [known.get(match_key(name)) for name in source.classes]
+
+    @cached_property
+    def _is_fresh(self) -> Tensor:
+        return ~torch.isin(self.images.units, self.images.units[self.seen])
+
+    @cached_property
+    def _positions(self) -> Integers:
+        """Of each of the listing's rows among the images; -1 where it was not read."""
+        positions = np.full(len(self.marks.codes), -1)
+        positions[self.rows] = np.arange(len(self.rows))
+        return positions

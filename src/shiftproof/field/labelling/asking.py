@@ -1,7 +1,8 @@
-"""The list and the page that ask for the next labels."""
+"""What to label next, and the list and the page that ask for it."""
 
 import threading
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -11,38 +12,61 @@ from PIL import Image
 from shiftproof.data.decoding import UnreadableImageError
 from shiftproof.data.source import Source
 from shiftproof.data.splits import choose_images
-from shiftproof.field.images.sample import FieldImages
+from shiftproof.field.images.listing import FieldListing, Integers, Marks
 from shiftproof.field.labelling.answers import UNLABELLED
 from shiftproof.field.labelling.page import MOST_IMAGES, Shown, write_page
-from shiftproof.field.labelling.tables import write_list
+from shiftproof.field.labelling.record import CHECK, TEACH
+from shiftproof.field.labelling.to_label import Ask, stamp, write_list
 
+FIRST_CHECKS = 20
 _EXAMPLES_A_CLASS = 3
 _MOST_EXAMPLES = 600
 _EXAMPLE = (256, 256)
 
+Examples = Mapping[str, Sequence[Image.Image]]
 
-def ask_for_labels(folder: Path, field: FieldImages, training: Source | None) -> None:
-    listing, order = field.listing, field.order
-    write_list(folder, [listing.paths[row] for row in order])
-    still_open = order[listing.codes[order] == UNLABELLED]
-    one_at_a_time = nullcontext() if listing.source.files else threading.Lock()
+
+def asks(marks: Marks, order: Integers, chosen: Sequence[int] = ()) -> list[Ask]:
+    """The open rows of the random `order`, and the `chosen` ones in turn with them."""
+    teaching = [row for row in chosen if marks.codes[row] == UNLABELLED]
+    checks = order[(marks.blind[order] == UNLABELLED) & ~np.isin(order, teaching)].tolist()
+    # Whoever stops after a few rows and goes on later gets the same alternation.
+    first = int((marks.blind != UNLABELLED).sum()) % 2
+    places = [(2 * at + 1 - first, Ask(row, CHECK)) for at, row in enumerate(checks)]
+    places += [(2 * at + first, Ask(row, TEACH)) for at, row in enumerate(teaching)]
+    return [ask for _, ask in sorted(places)]
+
+
+def write_asks(
+    folder: Path, listing: FieldListing, asked: Sequence[Ask], examples: Examples
+) -> None:
+    ledger, source = listing.ledger, listing.source
+    listing.list_content = write_list(folder, ledger, asked, listing.list_content)
+    one_at_a_time = nullcontext() if source.files else threading.Lock()
 
     def picture(position: int) -> Image.Image:
         try:
             with one_at_a_time:
-                return listing.source.picture(int(still_open[position]))
+                return source.picture(asked[position].row)
         except UnreadableImageError:  # Only the sample has been checked.
             return Image.new("L", _EXAMPLE)
 
-    paths, examples = [listing.paths[row] for row in still_open], _examples(training)
-    # A class that was added is offered before it has its first label.
-    classes = tuple(dict.fromkeys([*listing.classes, *listing.labels.record.added]))
-    asked = [Shown(x, "check", "", Path(x)) for x in paths[:MOST_IMAGES]]
-    done, later = len(order) - len(paths), len(paths) - len(asked)
-    write_page(folder, asked, picture, classes, examples, done=done, later=later)
+    shown = [
+        Shown(
+            source.names[row],
+            purpose,
+            stamp(ledger, row),
+            source.files[row] if source.files else None,
+        )
+        for row, purpose in asked[:MOST_IMAGES]
+    ]
+    done = int((listing.marks().codes >= 0).sum())
+    write_page(
+        folder, shown, picture, listing.offered, examples, done=done, later=len(asked) - len(shown)
+    )
 
 
-def _examples(training: Source | None) -> dict[str, list[Image.Image]]:
+def examples_of(training: Source | None) -> Examples:
     if training is None or (labels := training.labels) is None:
         return {}
     each = max(1, min(_EXAMPLES_A_CLASS, _MOST_EXAMPLES // len(training.classes)))

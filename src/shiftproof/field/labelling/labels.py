@@ -1,164 +1,133 @@
-"""The field's labels: those that a folder keeps, those typed into its list, and those given."""
+"""Entering what is typed into a folder's list, and what is given, into its ledger."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from shiftproof.core.errors import InputError, warn
+from shiftproof.core.errors import warn
 from shiftproof.core.text import a_few, counted
-from shiftproof.data.class_names import tidy
 from shiftproof.data.readers.conventions import position
-from shiftproof.data.readers.sheet import refuse
+from shiftproof.data.readers.sheet import Row, refuse
 from shiftproof.data.reading import AS_FOUND, Reading
+from shiftproof.field.labelling import tables
 from shiftproof.field.labelling.ledger import Ledger
-from shiftproof.field.labelling.matching import Field
-from shiftproof.field.labelling.record import RECORD, Record, content_of
-from shiftproof.field.labelling.spelling import CANT_TELL, NONE_OF_THESE, Answers, loose
-from shiftproof.field.labelling.tables import (
-    LIST,
-    Given,
-    label_rows,
-    labelled,
-    typed_token,
-    understand,
-    untouched_paths,
-)
+from shiftproof.field.labelling.record import RECORD, content_of
+from shiftproof.field.labelling.spelling import CANT_TELL
+from shiftproof.field.labelling.tables import Given, LabelMap
+from shiftproof.field.labelling.to_label import LIST
 
-_NO_RECORD = Record()
+_EXAMPLES = 3
 
 
-@dataclass(frozen=True)
-class Labels:
-    """The labels of a field.
+def enter_labels(
+    ledger: Ledger, given: Sequence[Path | LabelMap], reading: Reading = AS_FOUND
+) -> bytes:
+    """Enter what is new in to-label.csv, and then in the `given` tables, which must agree.
 
-    Attributes:
-        by_image: From a position in the field's paths to a class's exact name, NONE_OF_THESE or
-            CANT_TELL. Look among the classes first: one may have either of those names.
-        added: The classes that only the field has, and that have a label.
-        record: What `keep_labels` writes. Its `added` has the classes with no label yet too.
-        read_from: The content of labels.csv that `record` builds on.
+    Returns:
+        The content of to-label.csv, as it was read. Nothing is written.
     """
-
-    by_image: dict[int, str]
-    added: tuple[str, ...]
-    record: Record = _NO_RECORD
-    read_from: bytes = b""
-
-
-def gather_labels(
-    folder: Path,
-    files: Sequence[Path],
-    paths: Sequence[str],
-    classes: Sequence[str],
-    *,
-    add_classes: Sequence[str] = (),
-    reading: Reading = AS_FOUND,
-) -> Labels:
-    """Join what `folder` keeps, what is new in its to-label.csv, and `files`. Writes nothing.
-
-    Each of the three corrects those before it. The `files` must agree among themselves.
-    """
-    kept_file, list_file = folder / RECORD, folder / LIST
-    read_from, kept = content_of(kept_file), Record.read(kept_file)
-    others = [file for file in files if not _is(file, list_file) and not _is(file, kept_file)]
-    is_list_given = any(_is(file, list_file) for file in files)
-    if kept is None:
-        kept, others = Record(), [kept_file, *others]
-    added = _new_classes(classes, [*kept.added, *add_classes])
-    field, answers = Field(paths), Answers([*classes, *added])
-
-    rows = []
-    if untouched_paths(list_file) is None:
-        encoding = reading.encoding if is_list_given or not others else None
-        rows = label_rows(list_file, Reading(encoding=encoding), answers)
-    still_typed = {typed_token(row) for row in labelled(rows)}
-    entries = [replace(entry, typed=entry.typed & still_typed) for entry in kept.entries]
-    seen = {typed for entry in entries for typed in entry.typed}
-    typed, faults = understand(list_file, rows, field, answers, seen)
-    if is_list_given and not still_typed:
+    list_file, spelling = ledger.file.with_name(LIST), ledger.spelling
+    is_list_given = any(isinstance(each, Path) and _is(each, list_file) for each in given)
+    others = [ledger.file] * ledger.is_foreign + [
+        each
+        for each in given
+        if not (isinstance(each, Path) and (_is(each, list_file) or _is(each, ledger.file)))
+    ]
+    content, encoding = (
+        content_of(list_file),
+        reading.encoding if is_list_given or not others else None,
+    )
+    listed = tables.label_rows(list_file, Reading(encoding=encoding), spelling) if content else []
+    if is_list_given and not tables.labelled(listed):
         _warn_of_no_labels(list_file)
-    _warn_of_strangers(typed)
-
-    given: list[Given] = []
-    for file in others:
-        own, own_faults = understand(file, label_rows(file, reading, answers), field, answers)
-        given, faults = given + own, faults + (own_faults or _check_use(file, own, paths))
-    rounds = [typed + given] if is_list_given else [typed, given]
-    refuse(faults + [fault for round_ in rounds for fault in _disagreements(round_, classes)])
-
-    ledger = Ledger(entries, kept_file, field, answers)
+    typed, faults = _news_in(list_file, listed, ledger, listed)
+    rest: list[Given] = []
+    for each in others:
+        if isinstance(each, Path):
+            table, rows = each, tables.label_rows(each, reading, spelling)
+        else:
+            table, rows = tables.GIVEN_IN_PYTHON, tables.rows_of(each, ledger.pictures.paths)
+        own, own_faults = _news_in(table, rows, ledger, listed)
+        rest, faults = rest + own, faults + (own_faults or _check_use(table, rows, own, ledger))
+    rounds = [typed + rest] if is_list_given else [typed, rest]
+    refuse(faults + [fault for each in rounds for fault in _disagreements(each, ledger)])
     for round_ in rounds:
-        ledger.enter(_decided(round_, classes), round_, list_file)
-    by_image = ledger.by_image()
-    used = set(by_image.values())
-    record = Record(tuple(ledger.entries), added)
-    return Labels(by_image, tuple(name for name in added if name in used), record, read_from)
+        _enter(round_, ledger)
+    return content
 
 
-def keep_labels(folder: Path, labels: Labels) -> None:
-    """Write labels.csv, whole or not at all. The caller holds the folder's lock."""
-    file = folder / RECORD
-    if Record.read(file) == labels.record:
-        return
-    if content_of(file) != labels.read_from:
-        raise InputError(f"{file}: was changed while this command read it. Run the command again.")
-    labels.record.write(file)
+def _news_in(
+    table: Path, rows: Sequence[Row], ledger: Ledger, listed: Sequence[Row]
+) -> tuple[list[Given], list[str]]:
+    prefix, now = (
+        tables.table_token(table),
+        {tables.typed_token(table, x) for x in tables.labelled(rows)},
+    )
+    before = {x for entry in ledger.entries for x in entry.typed if x[: x.rindex("h")] == prefix}
+    # Another table under the same name may repeat a few rows by chance.
+    seen = before & now if 2 * len(before & now) >= len(before) else set()
+    ledger.forget(before - seen)
+    return tables.understand(table, rows, ledger, listed, seen)
 
 
-def _new_classes(classes: Sequence[str], names: Iterable[str]) -> tuple[str, ...]:
-    taken = {loose(name) for name in (*classes, NONE_OF_THESE, CANT_TELL)}
-    added: dict[str, str] = {}
-    for name in names:
-        if not loose(name):
-            raise InputError("--add-class: the name is empty. Give the class a name.")
-        if loose(name) not in taken:
-            added.setdefault(loose(name), " ".join(tidy(name).split()))
-    return tuple(added.values())
-
-
-def _is(file: Path, other: Path) -> bool:
-    try:
-        return file.samefile(other)
-    except OSError:
-        return False
-
-
-def _is_undecided(row: Given, classes: Sequence[str]) -> bool:
-    return row.label == CANT_TELL and CANT_TELL not in classes
-
-
-def _decided(rows: Sequence[Given], classes: Sequence[str]) -> Iterable[Given]:
-    """One row for each image. Where one person could not tell and another could, that stands."""
-    chosen: dict[int | str, Given] = {}
+def _enter(rows: Sequence[Given], ledger: Ledger) -> None:
+    changes = []
     for row in rows:
-        image = row.path if row.image is None else row.image
-        if image not in chosen or _is_undecided(chosen[image], classes):
-            chosen[image] = row
-    return chosen.values()
+        old = ledger.standing(row.key)
+        # Where one person could not tell and another could, that stands.
+        if not (old and _is_undecided(row, ledger)):
+            ledger.enter(row.entry, row.row)
+            if old and old.label not in (row.entry.label, CANT_TELL):
+                changes.append(
+                    f"{old.path!r} from {old.label!r} to {row.entry.label!r} ({row.place})"
+                )
+        if row.typed:
+            ledger.remember(row.key, row.typed)
+    if changes:
+        warn(
+            f"Changed {counted(len(changes), 'label')}: {'; '.join(changes[:_EXAMPLES])}"
+            f"{'; and so on' * (len(changes) > _EXAMPLES)}. {RECORD} keeps the old ones too."
+        )
+    if strangers := [row for row in rows if row.row is None]:
+        first = strangers[0]
+        warn(
+            f"{first.table}: has {counted(len(strangers), 'labelled row')} whose picture is not "
+            f"in the field, such as {first.entry.path!r} on {position(first.table, first.line)}. "
+            "Check the paths. If the rows mean new pictures under old names, rename the table and "
+            "give it again."
+        )
 
 
-def _disagreements(rows: Sequence[Given], classes: Sequence[str]) -> Iterator[str]:
+def _is_undecided(row: Given, ledger: Ledger) -> bool:
+    return row.entry.label == CANT_TELL and CANT_TELL not in ledger.classes
+
+
+def _disagreements(rows: Sequence[Given], ledger: Ledger) -> Iterator[str]:
     firsts: dict[int, Given] = {}
     for row in rows:
-        if row.image is not None and not _is_undecided(row, classes):
-            first = firsts.setdefault(row.image, row)
-            if first.label != row.label:
+        if row.row is not None and not _is_undecided(row, ledger):
+            first = firsts.setdefault(row.row, row)
+            if first.entry.label != row.entry.label:
                 yield (
-                    f"{row.place}: {row.path!r} is {row.label!r} here, and {first.label!r} at "
-                    f"{first.place}. Correct or empty one of the two."
+                    f"{row.place}: {row.entry.path!r} is {row.entry.label!r} here, and "
+                    f"{first.entry.label!r} at {first.place}. Correct or empty one of the two."
                 )
 
 
-def _check_use(file: Path, rows: Sequence[Given], paths: Sequence[str]) -> list[str]:
+def _check_use(
+    table: Path, rows: Sequence[Row], news: Sequence[Given], ledger: Ledger
+) -> list[str]:
     """Warn of a file that gives less than its user expects. One of another field is a fault."""
-    if not rows:
-        _warn_of_no_labels(file)
-    elif all(row.image is None for row in rows):
+    if not (answered := tables.labelled(rows)):
+        _warn_of_no_labels(table)
+    elif len(news) == len(answered) and not any(
+        row.entry.fingerprint or row.row is not None for row in news
+    ):
         return [
-            f"{file}: none of its labelled rows is an image of the field. It has paths such as "
-            f"{rows[0].path!r}, and the field {a_few(paths[:1])}. Check --field and --labels."
+            f"{table}: none of its labelled rows is an image of the field. It has paths such as "
+            f"{news[0].entry.path!r}, and the field {a_few(ledger.pictures.paths[:1])}. Check "
+            "--field and --labels."
         ]
-    _warn_of_strangers(rows)
     return []
 
 
@@ -166,11 +135,8 @@ def _warn_of_no_labels(file: Path) -> None:
     warn(f"{file}: has no labels. Fill in its column `label`, and save it.")
 
 
-def _warn_of_strangers(rows: Sequence[Given]) -> None:
-    if strangers := [row for row in rows if row.image is None]:
-        first = strangers[0]
-        warn(
-            f"{first.table}: left out {counted(len(strangers), 'labelled row')} whose image is "
-            f"not in the field, such as {first.path!r} on {position(first.table, first.line)}. "
-            "Check the paths."
-        )
+def _is(file: Path, other: Path) -> bool:
+    try:
+        return file.samefile(other)
+    except OSError:
+        return False

@@ -1,90 +1,177 @@
-"""Entering labels into a record, so that a new one replaces an old one and none is lost."""
+"""A folder's labels, each tied to its picture. A new one replaces an old one, and none is lost."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from shiftproof.core.errors import warn
-from shiftproof.core.text import a_few, counted
-from shiftproof.field.labelling.matching import Field, as_listed, differ, fingerprint
-from shiftproof.field.labelling.record import RECORD, Entry
-from shiftproof.field.labelling.spelling import Answers
-from shiftproof.field.labelling.tables import Given
-
-_EXAMPLES = 3
+from shiftproof.core.errors import InputError, did_you_mean
+from shiftproof.field.images.identity import IDENTITY, Identities, of_file
+from shiftproof.field.labelling.matching import PathMatcher, as_listed, token
+from shiftproof.field.labelling.record import RECORD, REVIEW, Entry, Record, content_of
+from shiftproof.field.labelling.spelling import CANT_TELL, NONE_OF_THESE, Spelling, loose, tidy_name
 
 
 class Ledger:
-    """The entries of a record, and which of them is each field image's label."""
+    """The content of labels.csv. Only `write` changes the file.
 
-    def __init__(self, entries: list[Entry], file: Path, field: Field, answers: Answers) -> None:
-        self.entries, self._field = entries, field
-        self._places: dict[int, int] = {}
-        self._unused: dict[str, int] = {}
-        standing = [(at, entry) for at, entry in enumerate(entries) if not entry.is_replaced]
-        found = field.find({entry.path for _, entry in standing}, file)
-        gone, classless = [], []
-        for at, entry in standing:
-            images, meanings = found[entry.path], answers.meanings(entry.label)
-            path = field.paths[images[0]] if len(images) == 1 else None
-            if path is None or differ(entry.fingerprint, now := fingerprint(path)):
-                gone.append(entry.path)
-                self._unused[entry.path] = at
-            elif len(meanings) != 1:
-                classless.append(f"On line {entry.line}, {answers.fault(entry.label)}")
-                self._unused[as_listed(path)] = at
-            else:
-                self._retire(self._places.get(images[0]))
-                self._places[images[0]] = at
-                entries[at] = replace(
-                    entry, path=as_listed(path), label=meanings[0], fingerprint=now
-                )
-        if gone:
-            warn(
-                f"{file}: keeps {counted(len(gone), 'label')} unused, for images that have changed "
-                f"or are not in the field: {a_few(gone, _EXAMPLES)}."
-            )
-        if classless:
-            warn(f"{file}: keeps {counted(len(classless), 'label')} unused. {classless[0]}")
+    Attributes:
+        added: The classes that only the field has, with a label or without.
+        is_foreign: The file is a table of the user's own, which is yet to be read as one.
+    """
 
-    def enter(self, decided: Iterable[Given], rows: Iterable[Given], list_file: Path) -> None:
-        """Give each image its `decided` label, and remember which `rows` came from the list."""
-        changes = []
-        for row in decided:
-            at = self._place_of(row)
-            old = None if at is None else self.entries[at]
-            is_in_use = row.image is None or row.image in self._places
-            if old and old.label == row.label and is_in_use:
-                continue
-            if old and row.image in self._places:
-                changes.append(f"{row.path!r} from {old.label!r} to {row.label!r} ({row.place})")
-            self._retire(at)
-            self._unused.pop(row.path, None)
-            if row.image is None:
-                self._unused[row.path] = len(self.entries)
-                self.entries.append(Entry(row.path, row.label))
-            else:
-                self._places[row.image] = len(self.entries)
-                mark = fingerprint(self._field.paths[row.image])
-                self.entries.append(Entry(row.path, row.label, mark))
-        for row in rows:
-            if row.table == list_file and (at := self._place_of(row)) is not None:
-                entry = self.entries[at]
-                self.entries[at] = replace(entry, typed=entry.typed | {row.typed})
-        if changes:
-            warn(
-                f"Changed {counted(len(changes), 'label')}: {'; '.join(changes[:_EXAMPLES])}"
-                f"{'; and so on' * (len(changes) > _EXAMPLES)}. {RECORD} keeps the old ones too."
-            )
+    def __init__(self, folder: Path, pictures: Identities, classes: Sequence[str]) -> None:
+        self.file, self.pictures, self.classes = folder / RECORD, pictures, tuple(classes)
+        self.matcher = PathMatcher(pictures.paths)
+        self._read_from, record = content_of(self.file), Record.read(self.file)
+        self.is_foreign, self._stored = record is None, record
+        self.entries = list(record.entries if record else ())
+        self.added: tuple[str, ...] = ()
+        self.add_classes(record.added if record else ())
+        self._rows: dict[str, int] = {}
+        self._find_pictures()
+        self._history: dict[str, list[int]] = defaultdict(list)
+        for at, entry in enumerate(self.entries):
+            self._history[entry.fingerprint or entry.path].append(at)
 
-    def by_image(self) -> dict[int, str]:
-        return {image: self.entries[at].label for image, at in sorted(self._places.items())}
+    @property
+    def spelling(self) -> Spelling:
+        return Spelling([*self.classes, *self.added])
 
-    def _place_of(self, row: Given) -> int | None:
-        if row.image is not None and row.image in self._places:
-            return self._places[row.image]
-        return self._unused.get(row.path)
+    def add_classes(self, names: Iterable[str]) -> None:
+        taken = {loose(name) for name in (*self.classes, *self.added, NONE_OF_THESE, CANT_TELL)}
+        for name in names:
+            if not loose(name):
+                raise InputError("--add-class: the name is empty. Give the class a name.")
+            if loose(name) not in taken:
+                taken.add(loose(name))
+                self.added += (tidy_name(name),)
 
-    def _retire(self, at: int | None) -> None:
-        if at is not None:
+    def take_new_classes(self, names: Iterable[str]) -> None:
+        """Where the data has one class, the labels name the others. A typo names none."""
+        for name in names if len(self.classes) == 1 else ():
+            if not (self.spelling.meanings(name) or did_you_mean(name, self.spelling.names)):
+                self.add_classes([name])
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        self.entries = [replace(x, label=names.get(x.label, x.label)) for x in self.entries]
+        added, self.added = self.added, ()
+        self.add_classes(names.get(name, name) for name in added)
+
+    def row_of(self, identity: str) -> int | None:
+        return self._rows[identity] if identity in self._rows else self.pictures.find(identity)
+
+    def history(self, key: str) -> list[Entry]:
+        """A picture's labels, the oldest first. `key` is its identity, or else its path."""
+        return [self.entries[at] for at in self._history.get(key, ())]
+
+    def standing(self, key: str) -> Entry | None:
+        return next((x for x in self.history(key)[::-1] if not x.is_replaced), None)
+
+    def turn_of(self, entry: Entry) -> int:
+        """From 1, by when its picture got its first label."""
+        return self._history[entry.fingerprint or entry.path][0] + 1
+
+    def give(self, row: int, label: str, purpose: str = "") -> None:
+        self.take_new_classes([label])
+        if len(meanings := self.spelling.meanings(label)) != 1:
+            raise InputError(self.spelling.fault(label))
+        label = meanings[0]
+        self.enter(
+            Entry(as_listed(self.pictures.paths[row]), label, self.pictures[row], purpose=purpose),
+            row,
+        )
+
+    def enter(self, entry: Entry, row: int | None) -> None:
+        """`row` is None for a picture that is not in the field."""
+        key = entry.fingerprint or entry.path
+        old = self.standing(key)
+        if row is not None:
+            self._rows[key] = row
+        # A blind answer that confirms a reviewed one may measure, and so is worth keeping.
+        if not (
+            old and old.label == entry.label and (old.purpose != REVIEW or entry.purpose == REVIEW)
+        ):
+            self.withdraw(key)
+            self._history[key].append(len(self.entries))
+            self.entries.append(entry)
+
+    def withdraw(self, key: str) -> None:
+        for at in self._history.get(key, ()):
             self.entries[at] = replace(self.entries[at], is_replaced=True)
+
+    def remember(self, key: str, typed: str) -> None:
+        at = self._history[key][-1]
+        self.entries[at] = replace(self.entries[at], typed=self.entries[at].typed | {typed})
+
+    def forget(self, typed: set[str]) -> None:
+        self.entries = [replace(x, typed=x.typed - typed) for x in self.entries]
+
+    def labels(self, *, blind: bool = False) -> dict[int, Entry]:
+        """By row. With `blind`, each one's last label that was given without seeing a guess."""
+        found, spelling = {}, self.spelling
+        for key, row in self._rows.items():
+            history = self.history(key) if self.standing(key) else []
+            entries = (
+                [x for x in history if x.purpose != REVIEW]
+                if blind
+                else [x for x in history if not x.is_replaced]
+            )
+            if entries and len(meanings := spelling.meanings(entries[-1].label)) == 1:
+                found[row] = replace(entries[-1], label=meanings[0])
+        return found
+
+    def elsewhere(self) -> list[Entry]:
+        """The labels of pictures that are not in the field."""
+        keys = (key for key in self._history if key not in self._rows)
+        return list(filter(None, map(self.standing, keys)))
+
+    def classless(self) -> list[Entry]:
+        """The labels that name no class any more."""
+        spelling, standing = self.spelling, filter(None, map(self.standing, self._rows))
+        return [entry for entry in standing if len(spelling.meanings(entry.label)) != 1]
+
+    def write(self) -> None:
+        """Whole or not at all. The caller holds the folder's lock."""
+        if (record := Record(tuple(self.entries), self.added)) == self._stored:
+            return
+        if content_of(self.file) != self._read_from:
+            raise InputError(
+                f"{self.file}: was changed while this command read it. Run the command again."
+            )
+        record.write(self.file)
+        self._read_from, self._stored = content_of(self.file), record
+
+    @staticmethod
+    def is_still_there(entry: Entry) -> bool:
+        """Whether its path still has its picture."""
+        own = of_file(Path(entry.path)) if IDENTITY.fullmatch(entry.fingerprint) else None
+        return entry.fingerprint == (_first_fingerprint(entry.path) if own is None else own)
+
+    def _find_pictures(self) -> None:
+        """By its path if the picture is still there, and otherwise by its content."""
+        found, pictures = (
+            self.matcher.find({x.path for x in self.entries}, self.file),
+            self.pictures,
+        )
+        for at, entry in enumerate(self.entries):
+            rows, identity = found[entry.path], entry.fingerprint
+            row = rows[0] if len(rows) == 1 else None
+            if IDENTITY.fullmatch(identity):
+                if row is None or pictures[row] != identity:
+                    row = pictures.find(identity)
+            elif row is not None and identity not in ("", _first_fingerprint(pictures.paths[row])):
+                row = None
+            if row is not None:
+                path = as_listed(pictures.paths[row])
+                self.entries[at] = replace(entry, path=path, fingerprint=pictures[row])
+                self._rows[pictures[row] or path] = row
+
+
+def _first_fingerprint(path: str) -> str:
+    """What release 0.2.0 stored of a file."""
+    try:
+        with Path(path).open("rb") as file:
+            return token(b"%d " % Path(path).stat().st_size + file.read(2**18))
+    except (OSError, ValueError):
+        return ""

@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from shiftproof.data.readers.path_index import Match, PathIndex, parts_of
+from shiftproof.field.images.identity import of_file
 from shiftproof.field.labelling.spelling import loose, unmarked
 
 _WHOLE = 10**6  # A depth that no path has.
-_FINGERPRINT_BYTES = 2**18
 
 
-class Field:
+class PathMatcher:
     """Finds images by their paths. The work is linear in the number of paths."""
 
     def __init__(self, paths: Sequence[str]) -> None:
@@ -57,31 +57,17 @@ class Field:
         if depth == _WHOLE:
             return False
         is_partly_matched = depth < len(parts_of(cell))
-        return (is_partly_matched and depth < best[image]) or differ(
-            fingerprint(cell), fingerprint(self.paths[image])
+        if is_partly_matched and depth < best[image]:
+            return True
+        there, here = (
+            of_file(Path(x)) if Path(x).is_absolute() else "" for x in (cell, self.paths[image])
         )
+        return bool(there and here) and there != here
 
 
 def as_listed(path: str) -> str:
     """What a CSV file gives back for `path`."""
     return path.encode(errors="backslashreplace").decode().strip()
-
-
-def fingerprint(path: str) -> str:
-    """Tells a file from another of the same name. Empty if `path` is no file here."""
-    file = Path(path)
-    try:
-        if not (file.is_absolute() and file.is_file()):
-            return ""
-        with file.open("rb") as opened:
-            return token(b"%d " % file.stat().st_size + opened.read(_FINGERPRINT_BYTES))
-    except (OSError, ValueError):
-        return ""
-
-
-def differ(first: str, second: str) -> bool:
-    """Whether two fingerprints are known to be of different files."""
-    return bool(first and second) and first != second
 
 
 def token(content: bytes) -> str:

@@ -12,7 +12,9 @@ from shiftproof.data.readers.sheet import Row
 from shiftproof.field.labelling.matching import token
 
 RECORD = "labels.csv"
-_HEADER = ("path", "label", "replaced_label", "added_class", "fingerprint", "typed")
+_HEADER = ("path", "label", "replaced_label", "added_class", "fingerprint", "typed", "purpose")
+CHECK, TEACH, REVIEW = "check", "teach", "review"
+"""Why an image was shown: drawn at random, chosen by the model, or beside the model's guess."""
 
 
 @dataclass(frozen=True)
@@ -20,9 +22,10 @@ class Entry:
     """One label of one image.
 
     Attributes:
-        fingerprint: That of the image's file when it was labelled.
-        typed: Hashes of the rows of to-label.csv that gave this label. While such a row stays
+        fingerprint: The picture's identity. Empty until a picture is found under `path`.
+        typed: Hashes of the rows of users' own tables that gave this label. While such a row stays
             as it is, it is not read again, and so cannot undo a correction.
+        purpose: Empty for an image that nobody asked for.
         is_replaced: It then stands in a column of its own, so the file can serve as `--labels`.
     """
 
@@ -30,6 +33,7 @@ class Entry:
     label: str
     fingerprint: str = ""
     typed: frozenset[str] = frozenset()
+    purpose: str = ""
     is_replaced: bool = False
     line: int = field(default=0, compare=False)
 
@@ -46,10 +50,13 @@ class Record:
             return cls()
         sheet = read_delimited(file)
         headings = {plain(heading): heading for heading in sheet.headings}
-        if sheet.rows and not all(plain(name) in headings for name in _HEADER):
+        if sheet.rows and not all(plain(name) in headings for name in _HEADER[:-1]):
             return None
         rows = [
-            Row(row.line, {name: row.cells.get(headings[plain(name)], "") for name in _HEADER})
+            Row(
+                row.line,
+                {name: row.cells.get(headings.get(plain(name), ""), "") for name in _HEADER},
+            )
             for row in sheet.rows
         ]
         entries = [
@@ -58,6 +65,7 @@ class Record:
                 label.removeprefix("'"),
                 row.cells["fingerprint"],
                 frozenset(row.cells["typed"].split()),
+                row.cells["purpose"],
                 is_replaced=not row.cells["label"],
                 line=row.line,
             )
@@ -70,14 +78,14 @@ class Record:
     def write(self, file: Path) -> None:
         """A file that the user made or reshaped may hold more than labels, so a copy stays."""
         old = content_of(file)
-        if old and old.splitlines()[0] != ",".join(_HEADER).encode():
+        if old and old.splitlines()[0] not in (",".join(_HEADER[:n]).encode() for n in (-1, None)):
             files.write_bytes(file.with_name(f"{file.stem}-{token(old)[:7]}.csv"), old)
-        rows = [("", "", "", name, "", "") for name in self.added]
+        rows = [("", "", "", name, "", "", "") for name in self.added]
         for entry in self.entries:
             label = " ".join(entry.label.splitlines())
             now, before = ("", label) if entry.is_replaced else (label, "")
             typed = " ".join(sorted(entry.typed))
-            rows.append((entry.path, now, before, "", entry.fingerprint, typed))
+            rows.append((entry.path, now, before, "", entry.fingerprint, typed, entry.purpose))
         # Reading takes one apostrophe off, as `write_csv` puts one before a formula.
         marked = (["'" * cell.startswith("'") + cell for cell in row] for row in rows)
         write_csv(file, _HEADER, marked)

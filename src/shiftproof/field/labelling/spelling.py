@@ -22,6 +22,10 @@ def loose(text: str) -> str:
     return match_key(text.translate(_APOSTROPHES))
 
 
+def tidy_name(name: str) -> str:
+    return " ".join(tidy(name).split())
+
+
 def unmarked(cell: str) -> str:
     """Without the apostrophe that kept a spreadsheet from running it as a formula."""
     return cell[1:] if as_text(cell[1:]) == cell else cell
@@ -33,7 +37,7 @@ def other_answers(classes: Sequence[str]) -> list[str]:
     return [answer for answer in (NONE_OF_THESE, CANT_TELL) if answer not in taken]
 
 
-class Answers:
+class Spelling:
     """The classes, and the other answers."""
 
     def __init__(self, classes: Sequence[str]) -> None:

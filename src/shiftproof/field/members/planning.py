@@ -7,7 +7,11 @@ from shiftproof.core.text import counted, duration
 from shiftproof.field.images.sample import MOST_SAMPLED
 from shiftproof.models.shortcuts import EXACT, Shortcuts
 
-_FOR_BACKBONES = 0.85  # of the budget; the rest is for loading, decoding and the head.
+USUAL_BUDGET = 10  # minutes
+_FOR_BACKBONES, _FOR_A_TRAINING = 0.7, 0.15  # of the budget. There may be two trainings in a run.
+_USUAL_STEPS, _FEWEST_STEPS, _MOST_STEPS = 150, 40, 1200
+USUAL_PACE = {"cpu": 0.035, "mps": 0.008, "cuda": 0.002}
+"""Seconds for a cost of 1. The CPU's is that of two cores; the others are guesses."""
 _FEWEST_TRAINING, _FEWEST_PER_CLASS, _FEWEST_FIELD = 200, 8, 100
 
 
@@ -37,35 +41,38 @@ SIGLIP = Published("hf:google/siglip-base-patch16-224", "SigLIP", 2.5, 815, 372,
 DINO = Published("hf:facebook/dinov2-small", "DINOv2", 1.0, 88, 88, _MERGED)
 CONVNEXT = Published("convnext_tiny.fb_in22k", "ConvNeXt", 1.1, 179, 111, Shortcuts(eight_bit=True))
 MOBILENET = Published("mobilenetv3_large_100.ra_in1k", "MobileNetV3", 0.15, 22, 17)
+RESNET = Published("resnet18.a1_in1k", "ResNet-18", 0.3, 47, 45)
+SIDE = 112  # px, for the layout, the trained member, and small images
 
 BEST = (SIGLIP, DINO, CONVNEXT)
 """Three ways of pretraining, which lean on different features and so fail on different images."""
 
-PUBLISHED = {each.name: each for each in (*BEST, MOBILENET)}
+PUBLISHED = {each.name: each for each in (*BEST, MOBILENET, RESNET)}
 FALLBACKS = (BEST, (SIGLIP, DINO), (SIGLIP,), (DINO, CONVNEXT), (DINO,), (MOBILENET,))
 FOR_SMALL_IMAGES = ((DINO, CONVNEXT), (DINO,), (MOBILENET,))
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What a second run repeats.
+    """`training_images` and `field_images` are the most that are read. None reads all.
 
     Attributes:
-        training_images, field_images: The most that are read. None reads all.
         notes: What was left out, and why.
-        tuned: The backbones that are also tried fine-tuned. None until their evidence is at hand.
+        pace: Seconds for a cost of 1.
     """
 
     backbones: Sequence[str]
     training_images: int | None = None
     field_images: int = MOST_SAMPLED
     notes: Sequence[str] = ()
-    tuned: Sequence[str] | None = None
-    tuning_notes: Sequence[str] = ()
+    pace: float = USUAL_PACE["cpu"]
 
-    @property
-    def is_cut_short(self) -> bool:
-        return self.training_images is not None
+
+def training_steps(budget: float, seconds_a_step: float) -> int:
+    """For one training of the trained member. 0 if too few would fit to be of use."""
+    wanted = min(_MOST_STEPS, _USUAL_STEPS * max(1, budget / USUAL_BUDGET))
+    steps = int(min(wanted, 60 * budget * _FOR_A_TRAINING / max(seconds_a_step, 1e-9)))
+    return steps if steps >= _FEWEST_STEPS else 0
 
 
 @dataclass(frozen=True)

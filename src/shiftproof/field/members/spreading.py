@@ -27,6 +27,7 @@ _ALIKE = 0.99  # The cosine that rounding on another processor leaves.
 
 def filling(pool: Pool, frozen: Frozen, one: Pixels) -> Callable[[Pixels, Advance], None]:
     """A function that puts the features of images into the cache. `one` checks the workers."""
+    assert frozen.load_again is not None
     known = one[:].numpy(), frozen.extractor.features(one).values[0]
     # With a key of its own, since a worker keeps its last network, and files may change.
     request = pickle.dumps((_Request(frozen.load_again, *known), uuid.uuid4()))

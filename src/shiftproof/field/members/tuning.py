@@ -1,154 +1,259 @@
-"""Fine-tuned backbones, for images that the frozen ones cannot tell apart."""
+"""The trained member, for images that the frozen ones cannot tell apart.
+
+Its start trains on the training images. From there three networks go on, each without one fold of
+the field's labels. The member is their soup, and each label is scored by the one that never saw it.
+"""
 
 import hashlib
-import math
-import time
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from shiftproof.core.errors import InputError, unsaid
+from shiftproof.core import formats
+from shiftproof.core.errors import InputError
 from shiftproof.core.progress import Progress
-from shiftproof.core.text import duration, file_name
+from shiftproof.core.seeds import global_seed
+from shiftproof.core.text import duration
+from shiftproof.data.geometry import Geometry
 from shiftproof.data.image_set import ImageSet
-from shiftproof.features.backbones import SMALL, Frozen
-from shiftproof.field.images.inputs import Inputs
-from shiftproof.field.members import planning
-from shiftproof.field.members.planning import DINO, MOBILENET
-from shiftproof.fitting.context import FitContext, prepare
-from shiftproof.fitting.dry_run import dry_run
-from shiftproof.fitting.fit import fits_of
-from shiftproof.fitting.options import TrainingOptions
-from shiftproof.fitting.run import RunError, as_run_error, learn
-from shiftproof.methods.spec import parse_spec
-from shiftproof.models import saved
-from shiftproof.models.damage import is_whole
+from shiftproof.data.pixels import DIGEST_BYTES, Pixels
+from shiftproof.features.backbones import Frozen
+from shiftproof.field.labelling.answers import Answers
+from shiftproof.field.members import planning, recipe
+from shiftproof.field.members.recipe import Lesson
+from shiftproof.methods.merging import average
+from shiftproof.models.backbone import Backbone
+from shiftproof.models.preprocessing import Preprocessing
+from shiftproof.models.readouts import LOGITS
 from shiftproof.models.start import Start
-from shiftproof.training.checkpoints import FOLDER, Checkpoint
 from shiftproof.training.hardware import Hardware
 
-_MOST_IMAGES = 1000
-_TRAINED_ON = "trained_on"
+FOLDS, FORMAT = 3, 1
+_RATE_ON_LABELS = 0.7
+_NEWS_TO_TRAIN = 5  # labels of one network; fewer are left to the head.
+_SEEN, _LABELS = "seen", "labels"
+
+State = Mapping[str, Tensor]
 
 
-@dataclass(frozen=True)
-class Tuning:
-    """One way to fine-tune. Changed colours and shapes keep it from the training site's look."""
+@dataclass(frozen=True, eq=False)
+class Network:
+    """`labels` has the class of each field image that it has met, by the image's digest."""
 
-    backbone: str
-    megabytes: float
-    method: str = "wise+trivialaugment"
-    size: int | None = None
+    state: State
+    labels: Mapping[bytes, int] = field(default_factory=dict)
 
-    @property
-    def title(self) -> str:
-        return f"fine-tuned {planning.title(self.backbone)}"
+    @classmethod
+    def read(cls, file: Path) -> "Network | None":
+        """None if it is missing or damaged, and so must be trained."""
+        try:
+            state = formats.read_tensors(file, FORMAT)
+        except InputError:
+            return None
+        seen = (own.numpy().tobytes() for own in state.pop(_SEEN).view(-1, DIGEST_BYTES))
+        return cls(state, dict(zip(seen, state.pop(_LABELS).tolist(), strict=True)))
 
-
-# The cheapest first. A small network needs a higher rate, and has less to lose.
-_USUAL = (
-    Tuning(
-        MOBILENET.name,
-        MOBILENET.megabytes,
-        "wise:alpha=0.8+trivialaugment:epochs=8:lr=0.0003",
-        size=160,
-    ),
-    Tuning(DINO.name, DINO.megabytes, size=112),
-)
+    def write(self, file: Path) -> None:
+        state = {key: x.half() if x.ndim > 1 else x for key, x in self.state.items()}
+        seen = torch.tensor(list(b"".join(self.labels)), dtype=torch.uint8)
+        known = {_SEEN: seen, _LABELS: torch.tensor(list(self.labels.values()))}
+        formats.write_tensors(file, state | known, FORMAT)
 
 
 @dataclass(frozen=True, eq=False)
 class Tuner:
-    """Keeps its networks in `folder`. `frozen` are the backbones that have read the images."""
+    """It trains `start` on `train` for `steps`, and keeps its networks in `folder`.
 
-    inputs: Inputs
-    frozen: Sequence[Frozen]
+    Attributes:
+        seconds: That a step is expected to take.
+    """
+
+    start: Start
+    preprocessing: Preprocessing
+    canvas: Geometry
     train: ImageSet
+    steps: int
+    seconds: float
+    hardware: Hardware
     folder: Path
+    progress: Progress
 
     @property
-    def tunings(self) -> Sequence[Tuning]:
-        """Those that the size limit allows. Of a user's own backbones, the smallest first."""
-        options = self.inputs.options
-        own = [Tuning(each.name, each.megabytes) for each in self.frozen if not each.has_trained]
-        tunings = _USUAL if own and not options.models else sorted(own, key=lambda x: x.megabytes)
-        limit = options.max_megabytes or math.inf
-        return [each for each in tunings if options.fine_tune and each.megabytes < limit]
+    def has_started(self) -> bool:
+        return Network.read(self._start_file) is not None
 
-    def has(self, names: Sequence[str]) -> bool:
-        return set(names) <= {x.backbone for x in self.tunings if is_whole(self._place(x))}
-
-    def tune_until(self, deadline: float, images: int) -> tuple[list[str], list[str]]:
-        """The backbones that were fine-tuned in time to read `images`, and notes on the rest."""
-        tuned, notes = [], []
-        for tuning in self.tunings:
-            try:
-                if not is_whole(self._place(tuning)):
-                    context, spec = self._context(tuning), parse_spec(tuning.method)
-                    estimate = dry_run(context, spec)
-                    deadline -= images * estimate.seconds_per_image
-                    if (lacking := time.monotonic() + estimate.run_seconds - deadline) > 0:
-                        budget = math.ceil(self.inputs.options.budget + lacking / 60)
-                        notes.append(f"With --budget {budget}, it would try a {tuning.title}.")
-                        break
-                    self._fine_tune(tuning, context, estimate.run_seconds)
-                tuned.append(tuning.backbone)
-            except (InputError, RunError) as error:
-                notes.append(f"A {tuning.title} could not be tried: {str(error).rstrip('.')}.")
-        return tuned, notes
-
-    def load(self, names: Sequence[str]) -> tuple[list[Frozen], Tensor]:
-        """Also says (N,) which of the training images they have met."""
-        options, canvas = self.inputs.options, self.frozen[0].backbone.canvas
-        hardware = Hardware.choose(str(self.frozen[0].extractor.device), options.float_precision)
-        loaded, trained_on = [], set[str]()
-        for tuning in (each for each in self.tunings if each.backbone in names):
-            start = Start.of(place := self._place(tuning), pretrained=True)
-            own = start.preprocessing()
-            assert own is not None
-            frozen = Frozen.load(start, own, canvas, hardware.device, hardware.dtype)
-            loaded.append(
-                replace(frozen, name=tuning.title, has_trained=False, tuned_by=tuning.method)
-            )
-            trained_on.update(saved.describe(place)[_TRAINED_ON])
-        return loaded, torch.tensor([name in trained_on for name in self.train.names])
-
-    def _fine_tune(self, tuning: Tuning, context: FitContext, seconds: float) -> None:
-        spec, progress, place = parse_spec(tuning.method), self.inputs.progress, self._place(tuning)
-        context = replace(context, checkpoints=Checkpoint(place / FOLDER))
-        progress.note(f"Trying a {tuning.title}; expect about {duration(seconds)}.")
-        progress.expect(seconds)
-        task = progress.task("Fine-tuning", len(fits_of(spec, 0)), seconds)
-        with as_run_error(), unsaid(), task as advance:
-            model = learn(context, spec, 0, advance).learner.model
-        saved.save(model, place, {"method": spec.text, _TRAINED_ON: context.splits.train.names})
-        context.checkpoints.remove()
-
-    def _place(self, tuning: Tuning) -> Path:
-        """Other images, names or weights get another folder."""
-        starts = [x.extractor.weights_digest for x in self.frozen if x.name == tuning.backbone]
-        known = (tuning, starts, self.train.names, self.train.fingerprint())
-        digest = hashlib.sha256(repr(known).encode()).hexdigest()[:12]
-        return self.folder / f"{file_name(Path(tuning.backbone).name)}-{digest}"
-
-    def _context(self, tuning: Tuning) -> FitContext:
-        options, canvas = self.inputs.options, self.frozen[0].backbone.canvas
-        is_small = max(canvas.shape[1:]) <= SMALL
-        training = TrainingOptions(
-            model=tuning.backbone,
-            pretrained=True,
-            size=tuning.size and (min(tuning.size, 2 * SMALL) if is_small else tuning.size),
-            limit=_MOST_IMAGES,
-            skip_bad=options.skip_bad,
-            device=options.device,
-            precision=options.float_precision,
-            fit=options.fit or "squash",  # As the canvas.
-            pixel_range=options.pixel_range,
-            bands=options.bands,
+    def train_start(self, check: Callable[[], None]) -> None:
+        """`check` is called after each step, and may raise."""
+        for other in self.folder.glob("trained-*"):  # They belong to other training images.
+            shutil.rmtree(other)
+        backbone = self.backbone(len(self.train.classes))
+        self._train(
+            "the training images",
+            backbone,
+            self.lesson(backbone, len(self.train.classes)),
+            self.steps,
+            0,
+            check,
         )
-        source = self.inputs.training_part(2 * _MOST_IMAGES)
-        with unsaid():
-            return prepare({"train": source}, training, Progress(visible=False))
+        Network(backbone.network.state_dict()).write(self._start_file)
+
+    def is_behind(self, images: Pixels, answers: Answers, classes: Sequence[str]) -> bool:
+        return bool(self._lessons(images, answers, classes))
+
+    def train_on_labels(
+        self, images: Pixels, answers: Answers, classes: Sequence[str], check: Callable[[], None]
+    ) -> None:
+        """Each network goes on from where it was, and is stored as soon as it is done."""
+        digests, files = images.digests(), self._fold_files(classes)
+        for other in set(self._place.glob("fold-*")) - set(files):
+            other.unlink()
+        for fold, (earlier, rows) in self._lessons(images, answers, classes).items():
+            backbone, labels = self.backbone(len(classes), earlier.state), answers.codes[rows]
+            own = Lesson.of(
+                viewed(backbone, images.subset(rows)), labels, len(classes), in_field=True
+            )
+            title = f"{len(rows):,} field labels (part {fold + 1} of {FOLDS})"
+            lesson = self.lesson(backbone, len(classes)) + own
+            self._train(
+                title, backbone, lesson, self.steps // FOLDS, 1 + fold + FOLDS * len(rows), check
+            )
+            met = {
+                digests[row]: label
+                for row, label in zip(rows.tolist(), labels.tolist(), strict=True)
+            }
+            Network(backbone.network.state_dict(), {**earlier.labels, **met}).write(files[fold])
+
+    def member(
+        self, images: Pixels, answers: Answers, classes: Sequence[str]
+    ) -> tuple[Frozen, Tensor, bool]:
+        """With its logits for the field's `images`, and whether it has trained on labels."""
+        networks = self._networks(images, answers, classes)
+        if not (has_labels := any(each.labels for each in networks)):
+            member = self._frozen(self.backbone(len(self.train.classes), networks[0].state))
+        else:
+            backbones = [self.backbone(len(classes), each.state) for each in networks]
+            soup = average([each.network.state_dict() for each in backbones])
+            member = self._frozen(self.backbone(len(classes), soup))
+        logits = (
+            member.extractor.features(images)[:] if len(images) else torch.empty(0, member.width)
+        )
+        met = _met(networks, images, answers.units)
+        for fold in range(FOLDS * has_labels):
+            if (rows := met.any(dim=0) & (met.byte().argmin(dim=0) == fold)).any():
+                own = self._frozen(backbones[fold]).extractor
+                logits[rows] = own.features(images.subset(rows.nonzero().flatten()))[:]
+        return member, logits, has_labels
+
+    def backbone(self, classes: int, state: State | None = None) -> Backbone:
+        """A `state` with fewer classes leaves the others new."""
+        start = self.start if state is None else replace(self.start, pretrained=False)
+        with global_seed(0):
+            network = start.network(self.preprocessing.geometry, classes, 0)
+        own = network.state_dict()
+        for key, tensor in (state or {}).items():
+            own[key][tuple(map(slice, tensor.shape))] = tensor.to(own[key])
+        return self._frozen(
+            Backbone(network, self.preprocessing, self.canvas, readout=LOGITS)
+        ).backbone
+
+    def lesson(self, backbone: Backbone, classes: int) -> Lesson:
+        images, labels = viewed(backbone, self.train.images), self.train.known_labels
+        return Lesson.of(images, labels, classes, in_field=False)
+
+    def _frozen(self, backbone: Backbone) -> Frozen:
+        name = self.start.architecture.name if self.start.stored else self.start.name
+        return Frozen.of(name, self.start.architecture, backbone, self.hardware.device)
+
+    def _train(
+        self,
+        what: str,
+        backbone: Backbone,
+        lesson: Lesson,
+        steps: int,
+        seed: int,
+        check: Callable[[], None],
+    ) -> None:
+        title, seconds = (
+            f"Training {planning.title(self.start.name)} on {what}",
+            steps * self.seconds,
+        )
+        self.progress.note(f"{title}; expect about {duration(seconds)}.")
+        self.progress.expect(seconds)
+        with self.progress.task("Training", steps, seconds) as advance:
+
+            def step(count: float) -> None:
+                advance(count)
+                check()
+
+            rate = _RATE_ON_LABELS if seed else 1
+            recipe.train(backbone, lesson, steps, self.hardware, seed=seed, rate=rate, advance=step)
+
+    def _networks(self, images: Pixels, answers: Answers, classes: Sequence[str]) -> list[Network]:
+        """The start stands in for a network that is missing, and for all if they cannot serve."""
+        start = Network.read(self._start_file)
+        assert start is not None
+        networks = [Network.read(file) or start for file in self._fold_files(classes)]
+        labelled = set(images.subset((answers.codes >= 0).nonzero().flatten()).digests())
+        has_lost_labels = any(each.labels.keys() - labelled for each in networks)
+        is_spoilt = _met(networks, images, answers.units).all(dim=0).any()
+        return [start] * FOLDS if has_lost_labels or is_spoilt else networks
+
+    def _lessons(
+        self, images: Pixels, answers: Answers, classes: Sequence[str]
+    ) -> dict[int, tuple[Network, Tensor]]:
+        """For each network that has enough to learn: itself, and the rows that it may train on."""
+        networks, digests = self._networks(images, answers, classes), images.digests()
+        met, units = _met(networks, images, answers.units), answers.units
+        rows = (answers.codes >= 0).nonzero().flatten()
+        rows, folds = rows[answers.codes[rows].argsort(stable=True)], dict[int, int]()
+        for row in rows.tolist():  # A unit keeps the fold of the network that has not met it.
+            in_turn = ((len(folds) + step) % FOLDS for step in range(FOLDS))
+            folds.setdefault(int(units[row]), next(x for x in in_turn if not met[x, row]))
+        lessons, is_afresh = {}, not any(each.labels for each in networks)
+        for fold, network in enumerate(networks):
+            own = rows[torch.tensor([folds[unit] != fold for unit in units[rows].tolist()]).bool()]
+            news = sum(network.labels.get(digests[x]) != answers.codes[x] for x in own.tolist())
+            if news >= _NEWS_TO_TRAIN or (is_afresh and len(rows)):
+                lessons[fold] = network, own
+        return lessons
+
+    def _fold_files(self, classes: Sequence[str]) -> list[Path]:
+        return [
+            self._place / f"fold-{x}-{_digest(list(classes))}.safetensors" for x in range(FOLDS)
+        ]
+
+    @property
+    def _start_file(self) -> Path:
+        return self._place / "start.safetensors"
+
+    @cached_property
+    def _place(self) -> Path:
+        """Other images, labels or weights get another folder."""
+        stored = self.start.stored
+        weights = stored and [float(x.double().sum()) for x in stored.states[0].values()]
+        known = self.start.architecture.name, weights, self.preprocessing, self.steps
+        lesson = self.train.images.digests(), self.train.known_labels.tolist()
+        return self.folder / f"trained-{_digest((known, lesson))}"
+
+
+def viewed(backbone: Backbone, images: Pixels) -> Tensor:
+    """uint8, at the network's size."""
+    views = (backbone.view(x.to(backbone.rows.device) / 255).cpu() for x in images.pieces())
+    nothing = backbone.preprocessing.geometry.blank(0).byte()
+    return torch.cat([nothing, *((255 * own).round().byte() for own in views)])
+
+
+def _met(networks: Sequence[Network], images: Pixels, units: Tensor) -> Tensor:
+    """(networks, M) bool: whether each has trained on an image of each image's unit."""
+    digests = images.digests()
+    own = (torch.tensor([x in each.labels for x in digests]).bool() for each in networks)
+    return torch.stack([torch.isin(units, units[seen]) for seen in own])
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(repr(content).encode()).hexdigest()[:12]

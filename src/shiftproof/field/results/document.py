@@ -7,34 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from shiftproof.field.folder import Kind
-from shiftproof.field.images.sample import FieldImages
-from shiftproof.field.labelling.answers import UNLABELLED
-from shiftproof.field.results import gallery, rates
-from shiftproof.field.results.gallery import Album
 from shiftproof.jobs.echo import flags
 from shiftproof.jobs.results import Results, new_results
-from shiftproof.models.abstention import Assessment
 from shiftproof.models.classifier import Classifier
 from shiftproof.report.field.wording import accuracy_sentence
 
-NO_FIELD = {"images": 0, "labels": 0, "accuracy": None, "low": None, "high": None}
-
-
-def field_results(field: FieldImages, album: Album, said: Assessment, worth: float) -> Results:
-    answers = field.answers
-    classes = field.listing.classes
-    return {
-        "images": len(field.listing.paths),
-        **rates.field_metrics(said, answers, classes, worth),
-        "read": len(field.images),
-        "unlabelled": int((field.listing.codes[field.order] == UNLABELLED).sum()),
-        **gallery.of_answers(album, said, answers, classes),
-    }
-
 
 def commands(words: Sequence[str], options: Mapping[str, Any], out: Path) -> tuple[str, str]:
-    """The command with and without its `--labels`. Options that are None or False are left out."""
-    typed = {name: value for name, value in options.items() if value is not False}
+    """The command with and without its `--labels`. Options that say nothing are left out."""
+    # Labels that were given in Python are in labels.csv by now.
+    typed = {
+        name: value
+        for name, value in options.items()
+        if (value is not False or name == "fine_tune")
+        and not (name == "labels" and isinstance(value, Mapping))
+    }
     every, rest = (flags(**own, out=out) for own in (typed, typed | {"labels": None}))
     return shlex.join(["shiftproof", *words, *every]), shlex.join(["shiftproof", *words, *rest])
 

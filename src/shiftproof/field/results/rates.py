@@ -1,92 +1,143 @@
-"""The figures of the field, from answers that were given without their image's own label."""
+"""The figures of the field. Each comes from the evidence, and from answers that did not see it."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from shiftproof.data.readers.listing import Column
 from shiftproof.evaluation.class_counts import ClassCounts
-from shiftproof.field.labelling.answers import UNLABELLED, Answers
-from shiftproof.metrics.intervals import exact_interval
+from shiftproof.evaluation.evidence import Evidence
+from shiftproof.field.images.sample import FieldImages
+from shiftproof.field.labelling.answers import JUNK, UNLABELLED, Answers
 from shiftproof.models.abstention import Assessment
 
 MORE_LABELS = 50
-CROSS_VALIDATED = 0.75
-"""A label's worth where it also trains: the folds share labels, so their errors go together."""
 _COVERAGES = (1.0, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3)
+_MOST_PARTS = 200
 
 
-def rate(hits: Tensor, name: str = "accuracy", worth: float = 1.0) -> dict[str, Any]:
+def rate(evidence: Evidence, hits: Tensor, name: str = "accuracy") -> dict[str, Any]:
     """The share of true `hits` with its interval, all None if there is nothing to count."""
-    if not len(hits):
-        return dict.fromkeys((name, "low", "high"))
-    low, high = exact_interval(worth * int(hits.sum()), worth * len(hits))
-    return {name: hits.double().mean().item(), "low": low, "high": high}
+    return dict(zip((name, "low", "high"), evidence.rate(hits) or [None] * 3, strict=True))
 
 
-def field_metrics(
-    said: Assessment, answers: Answers, classes: Sequence[str], worth: float
-) -> dict[str, Any]:
-    """`said` has a row for each field image that was read. `worth` is that of one label."""
-    guesses, rows, every = said.log_probabilities.argmax(dim=1), answers.random, answers.distinct
-    is_right = guesses == answers.codes
-    truth, correct = answers.codes[rows], is_right[rows]
-    with_junk, drawn = torch.cat([every, answers.junk]), answers.drawn
-    judged = answers.unless_refused(said.anomalous)
-    mix = guesses[every].bincount(minlength=len(classes)) / max(len(every), 1)
-    counts = ClassCounts.of(classes, guesses[rows], truth)
-    left = int((answers.codes[every] == UNLABELLED).sum())
+def field_figures(field: FieldImages, said: Assessment, classes: Sequence[str]) -> dict[str, Any]:
+    """`said` has a row for each image that was read."""
+    answers, marks, source = field.answers, field.marks, field.listing.source
+    is_right = said.log_probabilities.argmax(dim=1) == answers.blind
+    measured = np.isin(np.arange(len(marks.codes)), field.rows[answers.random.rows.numpy()])
+    is_picked = (marks.blind >= 0) & ~marks.is_chosen & ~measured
+    left = int((marks.blind[field.order] == UNLABELLED).sum())
     return {
-        "labels": answers.labels,
-        **rate(correct, worth=worth),
-        "balanced_accuracy": counts.balanced_accuracy if len(rows) else None,
-        "majority_share": counts.majority_share if len(rows) else None,
-        "measured": len(rows),
-        "in_order": answers.in_order and not answers.skipped,
-        "more_labels": _with_more_labels(correct, worth, min(MORE_LABELS, left)),
-        "classes": [
-            {"class": name, "predicted": share, "labels": int((truth == index).sum())}
-            | rate(correct[truth == index], "recall", worth)
-            for index, (name, share) in enumerate(zip(classes, mix.tolist(), strict=True))
-        ],
-        "abstention": {
-            "rate": _share(said.abstain[with_junk]),
-            "unsure": _share(said.unsure[with_junk]),
-            "anomalous": _share(said.anomalous[with_junk]),
-            **rate(~is_right[drawn[~said.abstain[drawn]]], "error", worth),
-        },
-        "risk_by_coverage": _risk_by_coverage(said, every, judged, is_right[judged], worth),
-        "none_of_these": {
-            "images": len(answers.junk),
-            "refused": int(said.abstain[answers.junk].sum()),
-        },
+        "images": len(marks.codes),
+        "read": len(field.rows),
+        "labels": int((marks.codes >= 0).sum()),
+        "unlabelled": left,
+        "picked": max(0, int(is_picked.sum()) - answers.left_out),
+        **figures(answers, said, classes, field.sample),
+        "more_labels": _with_more_labels(answers, is_right, min(MORE_LABELS, left)),
+        "by_unit": _by_part(source.units, field, is_right),
+        "by_group": _by_part(source.groups, field, is_right),
     }
 
 
-def _with_more_labels(correct: Tensor, worth: float, more: int) -> dict[str, Any] | None:
-    """The interval that `more` labels would give at the same accuracy."""
-    if not len(correct) or not more:
+def figures(
+    answers: Answers, said: Assessment, classes: Sequence[str], sample: Tensor
+) -> dict[str, Any]:
+    guesses, random, truth = said.log_probabilities.argmax(dim=1), answers.random, answers.blind
+    is_right, rows = guesses == truth, random.rows
+    sample = answers.order if len(answers.order) else sample
+    counts, junk = ClassCounts.of(classes, guesses[rows], truth[rows]), answers.codes == JUNK
+    of_classes = sample[~junk[sample]]
+    mix = guesses[of_classes].bincount(minlength=len(classes)) / max(len(of_classes), 1)
+    pairs, sizes = (
+        torch.stack([truth[rows], guesses[rows]]).unique(dim=1, return_counts=True)
+        if len(rows)
+        else (rows.view(2, 0), rows)
+    )
+    unsure = said.unsure & ~said.anomalous
+    gaps = answers.order[: answers.followed]
+    gaps = gaps[~torch.isin(gaps, answers.drawn.rows) & ~said.abstain[gaps]]
+    answered = replace(answers.drawn.among(~said.abstain), unknown=len(gaps))
+    return {
+        **rate(random, is_right),
+        "balanced_accuracy": counts.balanced_accuracy if len(rows) else None,
+        "majority_share": counts.majority_share if len(rows) else None,
+        "measured": len(rows),
+        "units": random.unit_count,
+        "unknown": random.unknown,
+        "left_out": answers.left_out,
+        "classes": [
+            {"class": name, "predicted": share, "labels": counts.labelled[index]}
+            | rate(random.among(truth == index), is_right, "recall")
+            for index, (name, share) in enumerate(zip(classes, mix.tolist(), strict=True))
+        ],
+        "confusion": torch.cat([pairs, sizes[None]]).T.tolist(),
+        "abstention": {
+            "rate": _share(said.abstain[sample]),
+            "anomalous": _share(said.anomalous[sample]),
+            "unsure": _share(unsure[sample]),
+            "unverified": _share((said.abstain & ~said.anomalous & ~unsure)[sample]),
+            **rate(answered, ~is_right, "error"),
+        },
+        "risk_by_coverage": _risk_by_coverage(said, sample, answers, is_right),
+        "none_of_these": {"images": int(junk.sum()), "refused": int(said.abstain[junk].sum())},
+    }
+
+
+def _with_more_labels(answers: Answers, is_right: Tensor, more: int) -> dict[str, Any] | None:
+    """The interval that `more` random labels would give at the same accuracy."""
+    random = answers.random
+    if not (len(random) and more):
         return None
-    count = worth * (len(correct) + more)
-    low, high = exact_interval(correct.double().mean().item() * count, count)
-    return {"labels": more, "low": low, "high": high}
+    others = len(answers.units[answers.order].unique()) - random.unit_count
+    new_units = (
+        more if len(answers.order) < answers.followed + more and others else min(more, others)
+    )
+    worth = random.worth * (1 + new_units / random.unit_count)
+    _, low, high = replace(random, worth=worth, unknown=0).rate(is_right) or (0, 0, 1)
+    return {"labels": more, "low": low, "high": high} if new_units else None
 
 
 def _risk_by_coverage(
-    said: Assessment, every: Tensor, rows: Tensor, correct: Tensor, worth: float
+    said: Assessment, sample: Tensor, answers: Answers, is_right: Tensor
 ) -> list[dict[str, Any]]:
     """All the images place each threshold, and the labelled ones tell the error above it."""
-    ordered, points = said.confidence[every].sort(descending=True).values, []
-    for coverage in _COVERAGES if len(rows) else ():
+    ordered, points = said.confidence[sample].sort(descending=True).values, []
+    # Junk that is refused anyway is no answer at any threshold.
+    judged = answers.drawn.among((answers.blind >= 0) | ~said.anomalous)
+    for coverage in _COVERAGES if len(judged) else ():
         least = ordered[math.ceil(round(coverage * len(ordered), 6)) - 1]
-        wrong = ~correct[said.confidence[rows] >= least]
-        if len(wrong):
+        if len(own := judged.among(said.confidence >= least)):
             points.append(
-                {"coverage": coverage, "answers": len(wrong), **rate(wrong, "error", worth)}
+                {"coverage": coverage, "answers": len(own), **rate(own, ~is_right, "error")}
             )
     return points
+
+
+def _by_part(column: Column | None, field: FieldImages, is_right: Tensor) -> list[dict[str, Any]]:
+    """For each unit or group that the data names: its images, and its random labels."""
+    if column is None:
+        return []
+    rows, count = field.answers.random.rows.numpy(), len(column.names)
+    parts = column.codes[field.rows[rows]]
+    images, labels = (np.bincount(own, minlength=count) for own in (column.codes, parts))
+    right = np.bincount(parts, is_right.numpy()[rows], count)
+    shown = [at for at in np.argsort(-labels, kind="stable") if images[at]][:_MOST_PARTS]
+    return [
+        {
+            "name": column.names[at],
+            "images": int(images[at]),
+            "labels": int(labels[at]),
+            "right": int(right[at]),
+        }
+        for at in shown
+    ]
 
 
 def _share(chosen: Tensor) -> float | None:

@@ -1,104 +1,117 @@
-"""What a head is fitted on: the features of the training images and the field, and the labels."""
+"""What a head is fitted on: what the training images say, and the field's features. No label."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from shiftproof.field.head.adapting import Labelled
-from shiftproof.field.head.choosing import LEAST_EVIDENCE, Chooser, clearly_better
-from shiftproof.field.head.lineup import Backbones, Lineup
+from shiftproof.field.head.linear import SHARPNESS, Head
+from shiftproof.field.head.specialists import Specialist
+from shiftproof.field.head.stack import Stack, Student
 from shiftproof.field.head.training import Training
-from shiftproof.field.labelling.answers import Answers
+from shiftproof.field.head.views import View
 
-MOST_FITTED = 1200
-"""Field images in the head. Its time grows with their cube, so further labels only measure."""
+Members = tuple[int, ...]
+"""Positions among all the members: first the pooled backbones, then the specialists."""
 
 
 @dataclass(frozen=True, eq=False)
-class TrainingSample:
-    """Some training images. Copies of each other have equal `units`.
+class Knowledge:
+    """What the training images say, and a sample of N of them.
 
     Attributes:
-        unseen: (N,) bool: those that no fine-tuned backbone has met. None without such backbones.
+        features: (N, D) the sample's pooled ones.
+        units: (N,) equal for images that are left out together.
+        held_out: (N,) bool: those that may measure, since no trained member has met them.
     """
 
+    training: Training
     features: Tensor
     labels: Tensor
     units: Tensor
-    unseen: Tensor | None = None
+    held_out: Tensor
+    specialists: Sequence[Specialist] = ()
 
     @property
-    def held_out(self) -> "TrainingSample":
-        if (rows := self.unseen) is None:
-            return self
-        return TrainingSample(self.features[rows], self.labels[rows], self.units[rows])
+    def everyone(self) -> Members:
+        return tuple(range(len(self.training.widths) + len(self.specialists)))
+
+    def pooled(self, members: Members) -> Members:
+        return tuple(index for index in members if index < len(self.training.widths))
+
+    def special(self, members: Members) -> dict[int, Specialist]:
+        first = len(self.training.widths)
+        return {index: self.specialists[index - first] for index in members if index >= first}
+
+    def at_home(self, members: Members) -> Tensor:
+        """The sample's logits (N, K) before any field label, each without its own unit."""
+        pooled = self.pooled(members)
+        features = self.features[:, self.training.columns(pooled)]
+        together = self.units == self.units[:, None]
+        scores, whole = self.training.only(pooled).left_out(features, self.labels, together), 1.0
+        for each in self.special(members).values():
+            if each.at_home is not None:
+                scores, whole = scores + each.weight * each.at_home, whole + each.weight
+        return SHARPNESS * scores / whole
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """`field` (N, D) has a row for each field image that was read; without a field, none."""
+    """`features` has each member's for the M field images that were read. M may be 0.
 
-    training: Training
-    sample: TrainingSample
-    field: Tensor
-    answers: Answers
-    lineup: Lineup
-    same_mix: bool = False
-    set_aside: int = 0
-
-    @cached_property
-    def fitted(self) -> Tensor:
-        """The rows of `field` that the head sees."""
-        answers = self.answers
-        unlabelled = answers.distinct[answers.codes[answers.distinct] < 0]
-        return torch.cat([self.measuring, answers.informed, unlabelled])[:MOST_FITTED]
-
-    @property
-    def measuring(self) -> Tensor:
-        """Those of them with a random label."""
-        return self.answers.random[: min(len(self.answers.random) - self.set_aside, MOST_FITTED)]
-
-    @cached_property
-    def labelled(self) -> Labelled:
-        """Its rows are positions in `fitted`."""
-        codes = self.answers.codes[self.fitted]
-        return Labelled(torch.arange(len(codes)), codes)[codes >= 0]
-
-    @cached_property
-    def head(self) -> Chooser:
-        return Chooser(self.training, self.field[self.fitted], self.lineup, self.same_mix)
-
-    def at_home(self, backbones: Backbones, sample: TrainingSample) -> Tensor:
-        """The scores of training images, each without its own unit."""
-        features = sample.features[:, self.training.columns(backbones)]
-        together = sample.units == sample.units[:, None]
-        return self.training.only(backbones).left_out(features, sample.labels, together)
-
-    @property
-    def has_field_evidence(self) -> bool:
-        return len(self.labelled) >= LEAST_EVIDENCE
-
-    def right_with(self, backbones: Backbones) -> Tensor:
-        """Their answers on the best evidence: the field's labels, or else training images."""
-        if self.has_field_evidence:
-            guesses = self.head.guesses(backbones, self.labelled, adapted=True)
-            return guesses[self.labelled.rows] == self.labelled.classes
-        return self.right_at_home(backbones)
-
-    def right_at_home(self, backbones: Backbones) -> Tensor:
-        sample = self.sample.held_out
-        return self.at_home(backbones, sample).argmax(dim=1) == sample.labels
-
-
-def with_proven_member(problem: Problem) -> Problem:
-    """A fine-tuned backbone joins if held-out training images speak for it.
-
-    They cannot tell what the frozen ones are worth in the field, so those stay.
+    Attributes:
+        sample: The rows that were drawn at random.
+        members: Those of the model. If that is not everyone, the others teach it.
     """
-    lineup, sample = problem.lineup, problem.sample.held_out
-    rivals = [(*lineup.frozen, index) for index in lineup.members]
-    scores = {own: problem.at_home(own, sample) for own in (lineup.frozen, *rivals)}
-    proven = clearly_better(scores, lineup.frozen, sample.labels)
-    return replace(problem, lineup=replace(lineup, proven=proven))
+
+    knowledge: Knowledge
+    features: Sequence[Tensor]
+    sample: Tensor
+    units: Tensor
+    members: Members
+    same_mix: bool = False
+
+    @cached_property
+    def stack(self) -> Stack:
+        training, pooled = self.knowledge.training, self.knowledge.pooled(self.members)
+        mix = self.training_mix if self.same_mix else training.even_mix
+        views = [View.pooled(training.only(pooled), self.pooled_features, self.sample, mix)]
+        for index, each in self.knowledge.special(self.members).items():
+            views.append(View.special(each, self.features[index], self.sample, mix))
+        if self.same_mix:
+            views = [views[0].for_its_mix(), *(replace(x, any_mix=x.recentred) for x in views[1:])]
+        return Stack(views)
+
+    @cached_property
+    def head(self) -> Head:
+        if self.members == self.knowledge.everyone or not len(self.sample):
+            return self.stack
+        return Student(self.stack, self.unlimited.head, self.units)
+
+    @cached_property
+    def unlimited(self) -> "Problem":
+        return replace(self, members=self.knowledge.everyone)
+
+    @cached_property
+    def pooled_features(self) -> Tensor:
+        return torch.cat([self.features[x] for x in self.knowledge.pooled(self.members)], dim=1)
+
+    @cached_property
+    def at_home(self) -> Tensor:
+        return self.knowledge.at_home(self.members)
+
+    @property
+    def training_mix(self) -> Tensor:
+        counts = self.knowledge.training.counts
+        return (counts + 1e-3) / (counts + 1e-3).sum()
+
+    @cached_property
+    def every_image(self) -> tuple[Tensor, Tensor]:
+        """Pooled features at unit length, and units: the training sample's, then the field's."""
+        known = self.knowledge
+        own = known.features[:, known.training.columns(known.pooled(self.members))]
+        units = torch.cat([-1 - known.units, self.units])
+        return F.normalize(torch.cat([own, self.pooled_features])), units

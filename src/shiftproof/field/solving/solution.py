@@ -1,148 +1,126 @@
 """A problem's head and thresholds, and what they would say of new field images."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from shiftproof.evaluation.references import distances_to_others
+from shiftproof.evaluation.evidence import Evidence
 from shiftproof.evaluation.temperature import fit_temperature
-from shiftproof.evaluation.thresholds import Target, fit_thresholds, guaranteed
+from shiftproof.evaluation.thresholds import guaranteed
 from shiftproof.field.head.linear import SHARPNESS, Linear
-from shiftproof.field.head.lineup import Backbones
-from shiftproof.field.labelling.answers import UNLABELLED
-from shiftproof.field.solving import guarantee
+from shiftproof.field.labelling.answers import FEWEST_RANDOM, Answers
+from shiftproof.field.solving import grounds, guarantee
+from shiftproof.field.solving.abstaining import LEAST_CONFIDENCE, References, thresholds_of
+from shiftproof.field.solving.decision import Aims, biases
 from shiftproof.field.solving.problem import Problem
-from shiftproof.field.solving.validation import out_of_fold
+from shiftproof.field.solving.validation import class_mix, labelled_of, out_of_fold
 from shiftproof.models.abstention import Assessment, Thresholds
 
-_FEWEST_FOR_THRESHOLDS = 20
-_LABELS_FOR_TEMPERATURE = _LABELS_FOR_SETS = 10
-_ISOLATED = 0.025  # The share of the field that is taken for junk, and is no reference.
+_FOLLOWS_THE_MIX = 0.25  # At 1, a common class would win most doubtful images from a rare one.
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """A model, short of its backbones.
+    """A model, short of its networks. `head` gives its calibrated logits.
 
     Attributes:
-        said: Of each field image, as if it were new: none had its own label in its answer.
-        home_correct: The same for training images with `home_labels`, before any adaptation.
+        said: Of each field image, as if it were new: no label of its unit had a part in it.
+        plain: (M, K) those logits before the biases of `--cost` and `--recall`.
+        at_home: (N, K) the same for the training sample, before any field label.
+        ground: What shows that it works in the field, if anything does.
+        shares: Each view's part of the weight.
+        trained_on: How many labels.
         set_aside: How many labels went to the guarantee, and did not train.
         unmet: Why `max_error` is not promised.
     """
 
-    backbones: Backbones
-    adapted: bool
-    reason: str
     head: Linear
-    temperature: float
     thresholds: Thresholds
-    references: Tensor
+    references: References
     said: Assessment
-    home_labels: Tensor
-    home_correct: Tensor
+    plain: Tensor
+    at_home: Tensor
+    ground: str | None
+    shares: Sequence[float]
+    trained_on: int
     set_aside: int = 0
     unmet: str | None = None
 
 
-def solve(problem: Problem, target: Target) -> Solution:
-    if target.max_error is None:
-        return _usual(problem, target.coverage)
-    answers = problem.answers
-    if count := guarantee.labels_to_set_aside(len(answers.random), target.max_error):
-        solution, drawn = _usual(replace(problem, set_aside=count), None), answers.drawn
-        # All that follow the last label that trains.
-        held = drawn[(answers.codes[drawn] >= 0).flip(0).cumsum(0).flip(0) <= count]
-        said = solution.said
-        kept = held[~said.anomalous[held]]
-        answered = said.log_probabilities[kept], answers.codes[kept]
-        if thresholds := guaranteed(solution.thresholds, *answered, target):
-            thresholds = replace(thresholds, images=len(held))
-            said = thresholds.assess(said.log_probabilities, said.anomaly)
-            return replace(solution, thresholds=thresholds, said=said, set_aside=count)
-    solution = _usual(problem, None)  # With no guarantee to keep them for, all the labels train.
-    rows = answers.unless_refused(solution.said.anomalous)
-    correct = solution.said.log_probabilities[rows].argmax(dim=1) == answers.codes[rows]
-    unmet = guarantee.why_not_guaranteed(target.max_error, solution.said.confidence[rows], correct)
-    return replace(solution, unmet=unmet)
+def solve(problem: Problem, answers: Answers, aims: Aims) -> Solution:
+    if (max_error := aims.target.max_error) is None:
+        return _usual(problem, answers, aims)
+    if solution := proven(problem, answers, aims):
+        return solution
+    solution = _usual(problem, answers, aims)  # With no guarantee to keep them for, all train.
+    rows = answers.drawn.among(~solution.said.anomalous).independent
+    correct = solution.said.log_probabilities[rows].argmax(dim=1) == answers.blind[rows]
+    labels, confidence = len(answers.firsts), solution.said.confidence[rows]
+    return replace(
+        solution, unmet=guarantee.why_not_guaranteed(max_error, labels, confidence, correct)
+    )
 
 
-def _usual(problem: Problem, coverage: float | None) -> Solution:
-    fitted, measuring, lineup = problem.fitted, problem.measuring, problem.lineup
-    if len(fitted):
-        choice = problem.head.choose(problem.labelled)
-        backbones, adapted, reason = choice.backbones, choice.adapted, choice.reason
-        head = problem.head.head(choice)
+def proven(problem: Problem, answers: Answers, aims: Aims) -> Solution | None:
+    """With the bound on its error, if the labels of the last checkpoint show it."""
+    assert aims.target.max_error is not None
+    if (checkpoint := guarantee.reached(answers, aims.target.max_error)) is None:
+        return None
+    training, held = checkpoint.split(answers)
+    solution = _usual(problem, training, aims)
+    said, usual = solution.said, replace(solution.thresholds, unverified=False)
+    kept = held[~said.anomalous[held] & (said.confidence[held] >= LEAST_CONFIDENCE)]
+    # No class has a negative code, so an answer to junk or to a gap counts as wrong.
+    answered = said.log_probabilities[kept], answers.blind[kept]
+    if (found := guaranteed(usual, *answered, aims.target, checkpoint.delta)) is None:
+        return None
+    found = replace(found, confidence=max(found.confidence, LEAST_CONFIDENCE), images=len(held))
+    said = found.assess(said.log_probabilities, said.anomaly)
+    return replace(
+        solution, thresholds=found, said=said, ground=grounds.LABELS, set_aside=len(held)
+    )
+
+
+def _usual(problem: Problem, answers: Answers, aims: Aims) -> Solution:
+    known, labelled, rows = problem.knowledge, labelled_of(answers), answers.random.rows
+    fit, classes = problem.head.fit(labelled), len(known.training.counts)
+    unseen, at_home = out_of_fold(problem.head, answers, fit.logits), problem.at_home
+
+    # A cost is only right for true probabilities, and those follow the mix in full.
+    follows = 1 if aims.costs or aims.recalls else _FOLLOWS_THE_MIX
+    is_as_trained = (follows == 1 or problem.same_mix) and bool(known.training.counts.all())
+    usual = problem.training_mix if is_as_trained else torch.full((classes,), 1 / classes)
+    mix, own_mix = (follows * own for own in class_mix(answers, usual))
+
+    home = at_home[known.held_out], known.labels[known.held_out]
+    home_sharpness = 1 / fit_temperature(home[0][None], home[1])
+    sharpness = home_sharpness * SHARPNESS / sum(fit.weights)
+    if len(rows) >= FEWEST_RANDOM:
+        sharpness = 1 / fit_temperature((unseen + own_mix)[rows][None], answers.blind[rows])
+        mix, own_mix = sharpness * mix, sharpness * own_mix
+    plain, at_home = sharpness * unseen + own_mix, home_sharpness * at_home + mix
+    if len(problem.sample):
+        bias = biases(aims, plain, answers.blind, answers.random)
     else:
-        backbones, adapted = lineup.usual, False
-        reason = "all" if backbones == lineup.whole else "size"
-        head = problem.training.only(backbones).cautious
-    sample, columns = problem.sample, problem.training.columns(backbones)
-    is_frozen = set(backbones) <= set(lineup.frozen)
-    home, rows = (sample, slice(None)) if is_frozen else (sample.held_out, sample.unseen)
-    field, at_home = problem.field[:, columns], problem.at_home(backbones, home)
-    scores = head(field)
-    if len(fitted):
-        scores[fitted] = choice.fit.unseen
-        scores[measuring] = out_of_fold(problem)
+        bias = biases(aims, at_home, known.labels, Evidence.of(known.units, seen=~known.held_out))
 
-    references, from_home, anomaly = _references(
-        sample.features[:, columns], sample.units, field, fitted
-    )
-    labels = torch.full((len(field),), UNLABELLED)
-    labels[measuring] = problem.answers.codes[measuring]
-    known = scores[measuring], labels[measuring]
-    if len(measuring) < _LABELS_FOR_TEMPERATURE:
-        known = at_home, home.labels
-    temperature = fit_temperature(SHARPNESS * known[0][None], known[1])
-
-    def calibrated(own: Tensor) -> Tensor:
-        return (SHARPNESS * own / temperature).log_softmax(dim=1)
-
-    seen = calibrated(scores[fitted]), anomaly[fitted], labels[fitted]
-    if len(fitted) < _FEWEST_FOR_THRESHOLDS:
-        seen = (
-            torch.cat([calibrated(at_home), seen[0]]),
-            torch.cat([from_home[rows], seen[1]]),
-            torch.cat([home.labels, seen[2]]),
-        )
-    Target(coverage=coverage).check_supported(len(seen[1]))
-    thresholds = _thresholds(*seen, coverage)
+    references, ground = References.of(problem, answers), grounds.ground_of(problem, answers)
+    in_field, coverage = (plain + bias).log_softmax(dim=1), aims.target.coverage
+    at_home = (at_home + bias).log_softmax(dim=1)
+    thresholds = thresholds_of(problem, answers, references, in_field, at_home, coverage)
+    if ground is None and coverage is None:
+        thresholds = replace(thresholds, unverified=True, promises={"coverage": 0.0})
+    head = fit.linear() * sharpness
     return Solution(
-        *(backbones, adapted, reason, head, temperature, thresholds, references),
-        said=thresholds.assess(calibrated(scores), anomaly),
-        home_labels=home.labels,
-        home_correct=at_home.argmax(dim=1) == home.labels,
+        replace(head, bias=head.bias + mix + bias),
+        thresholds,
+        references,
+        said=thresholds.assess(in_field, references.in_field),
+        plain=plain,
+        at_home=at_home,
+        ground=ground,
+        shares=[weight / sum(fit.weights) for weight in fit.weights],
+        trained_on=len(labelled),
     )
-
-
-def _references(
-    training: Tensor, units: Tensor, field: Tensor, fitted: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The reference set, and the distances of the training images and of the field from it."""
-    count, every = len(training), F.normalize(torch.cat([training, field]))
-    units = torch.cat([units, units.max() + 1 + torch.arange(len(field))])
-    rows = torch.cat([torch.arange(count), count + fitted])
-    alone = distances_to_others(every[rows], units[rows], every[rows], units[rows])[count:]
-    isolated = count + fitted[alone.argsort(descending=True)[: int(_ISOLATED * len(fitted))]]
-    rows = rows[~torch.isin(rows, isolated)]
-    distances = distances_to_others(every, units, every[rows], units[rows])
-    return every[rows], distances[:count], distances[count:]
-
-
-def _thresholds(
-    log_probabilities: Tensor, anomaly: Tensor, labels: Tensor, coverage: float | None
-) -> Thresholds:
-    """From images as the model would see new ones. `labels` is negative where there is none."""
-    thresholds = fit_thresholds(log_probabilities, anomaly, None, Target(coverage=coverage), "knn")[
-        0
-    ]
-    if (known := labels >= 0).sum() < _LABELS_FOR_SETS:
-        return thresholds
-    sets = fit_thresholds(log_probabilities[known], anomaly[known], labels[known], Target(), "knn")[
-        0
-    ]
-    promises = {**thresholds.promises, "set_coverage": sets.promises["set_coverage"]}
-    return replace(thresholds, candidate=sets.candidate, promises=promises)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from shiftproof.core.text import counted
-from shiftproof.report.wording import signed, whole
+from shiftproof.report.wording import whole
 
 Record = Mapping[str, Any]
 
@@ -93,17 +93,6 @@ def next_step(results: Record) -> tuple[str, str]:
     )
 
 
-def choice_sentence(auto: Record) -> str:
-    used = " + ".join(each["title"] for each in auto["backbones"] if each["used"])
-    why = {
-        "all": f"The model uses {used}.",
-        "size": f"--max-megabytes leaves room for {used}.",
-        "better": f"The labels show that the model is clearly better with {used}.",
-        "as good": f"With only {used}, the model is smaller and gives almost the same answers.",
-    }[auto["reason"]]
-    return why + " It also trained on its own guesses for the field images." * auto["adapted"]
-
-
 def size_sentence(results: Record) -> str | None:
     """What --max-megabytes costs in the field."""
     if not (cost := results.get("auto", {}).get("size_limit")):
@@ -118,15 +107,3 @@ def size_sentence(results: Record) -> str | None:
         f"{text} On your labels it is right on {share(cost['full_accuracy'])}, and this one on "
         f"{share(accuracy)}."
     )
-
-
-def trial_sentences(trials: Record) -> list[str]:
-    """One for each thing that `auto` tried."""
-    return [
-        f"It tried {each['title']}, and {'kept' if each['kept'] else 'dropped'} that: "
-        f"{signed(each['gain'])} points over {each['over']}, on {trials['images']:,} "
-        f"{trials['evidence']}."
-        + " That gain may be chance." * (each["gain"] > 0 and not each["kept"])
-        + " That loss may be chance." * (each["gain"] < 0 and each["kept"])
-        for each in trials["tried"]
-    ]

@@ -63,6 +63,13 @@ def _only_fog(monkeypatch):
 
 
 @pytest.fixture
+def _timm_without_weights(monkeypatch, tmp_path):
+    """A pretrained timm network keeps its random weights, and nothing asks the hub."""
+    monkeypatch.setattr("shiftproof.models.timm_networks.fetched", lambda *_: tmp_path / "weights")
+    monkeypatch.setattr("timm.models._builder.load_pretrained", lambda *_, **__: None)
+
+
+@pytest.fixture
 def steps(monkeypatch):
     """The steps that train; those that only time the machine have a rate of zero."""
     from shiftproof.training.trainer import Trainer

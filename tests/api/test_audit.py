@@ -80,7 +80,8 @@ def test_an_onnx_file_with_channels_last_and_a_fixed_batch(test_set, tmp_path):
     assert [one.abstain for one in shiftproof.predict(model, [pixels(2)[0], grey])] == [False, True]
 
 
-def test_hub_models_bring_their_own_classes_and_preprocessing(test_set, tmp_path, monkeypatch):
+@pytest.mark.usefixtures("_timm_without_weights")
+def test_hub_models_bring_their_own_classes_and_preprocessing(test_set, tmp_path):
     folder = hub_toys.save_vision_model(
         tmp_path / "vit", "vit", id2label=dict(enumerate(toys.CLASSES))
     )
@@ -88,7 +89,6 @@ def test_hub_models_bring_their_own_classes_and_preprocessing(test_set, tmp_path
     found = measured(f"hf:{folder}", tmp_path / "hf", test=test_set)["test"]
     assert found["nll"] == nll(theirs(pixels() / 127.5 - 1).logits)
 
-    monkeypatch.setattr("timm.models._builder.load_pretrained", lambda *_, **__: None)
     fish = toys.write_folders(tmp_path / "fish", 6, classes=("n01440764", "n01443537", "n01484850"))
     shift = {"all": fish, "own": fish}
     found = measured(

@@ -135,7 +135,7 @@ def test_bad_files_are_skipped_only_on_request_and_counted(flawed, tmp_path):
     results = shiftproof.compare(
         flawed, out=tmp_path / "s", skip_bad=True, **OPTIONS | {"epochs": 12}
     )
-    assert sum(results["setup"]["splits"].values()) == 61
+    assert sum(results["setup"]["splits"].values()) == 61 - 2  # One image has two labels.
     assert results["runs"][0]["sets"]["test"]["accuracy"] > 0.8  # No label has slipped.
     assert "left out 1 image that cannot be read" in (tmp_path / "s/report.html").read_text()
 

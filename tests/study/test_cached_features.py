@@ -16,6 +16,7 @@ from transformers.models.dinov2.modeling_dinov2 import Dinov2Embeddings
 import shiftproof
 from shiftproof.data.geometry import Geometry
 from shiftproof.data.pixels import Pixels
+from shiftproof.evaluation.calibration import JUNK
 from shiftproof.evaluation.frozen import FrozenBackbone
 from shiftproof.evaluation.logits import compute_outputs
 from shiftproof.fitting import dry_run
@@ -99,12 +100,13 @@ def test_a_run_pays_once_for_features_that_another_computed(root, tmp_path, cach
     with closing(sqlite3.connect(file)) as database, database:
         database.execute("UPDATE vectors SET seconds = 1000")
     results = shiftproof.compare(root / "train.npz", out=tmp_path / "second", **options)
-    # Of the 60 images, 12 test, 4 validate, 4 calibrate and 40 train.
+    # Of the 60 images, 12 test, 4 validate, 4 calibrate and 40 train. With so few to calibrate
+    # on, made-up junk sets the anomaly threshold.
     costs = [
         (run["train_seconds"] // 1000, (run["total_seconds"] + 500) // 1000)
         for run in results["runs"]
     ]
-    assert costs == [(40, 40 if method == "wise" else 48)] * 2
+    assert costs == [(40, 40 if method == "wise" else 48 + JUNK)] * 2
 
 
 @pytest.mark.slow
@@ -120,7 +122,7 @@ def test_corrupted_copies_are_not_kept(root, tmp_path, cache):
     shiftproof.compare(root / "train.npz", out=tmp_path / "study", seeds=1, **options)
     (file,) = cache.glob("*.sqlite")
     with closing(sqlite3.connect(file)) as database:
-        assert database.execute("SELECT COUNT(*) FROM vectors").fetchone() == (60,)
+        assert database.execute("SELECT COUNT(*) FROM vectors").fetchone() == (60 + JUNK,)
 
 
 @pytest.mark.slow

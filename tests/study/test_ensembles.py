@@ -58,8 +58,8 @@ HEADS = ("forde:frozen=true", "ensemble:frozen=true+anchor+mixup")
 
 @pytest.mark.parametrize("method", toys.slow_except(HEADS, "forde:frozen=true"))
 @pytest.mark.parametrize("network", toys.slow_except(["own", "timm"], "own"))
-def test_heads_learn_on_a_trunk_that_never_changes(data, tmp_path, monkeypatch, method, network):
-    monkeypatch.setattr("timm.models._builder.load_pretrained", lambda *_, **__: None)
+@pytest.mark.usefixtures("_timm_without_weights")
+def test_heads_learn_on_a_trunk_that_never_changes(data, tmp_path, method, network):
     own = toys.tiny_cnn()
     model = (lambda: own) if network == "own" else "test_vit"
     options = OPTIONS | {"model": model, "pretrained": True, "size": 16, "epochs": 15, "lr": 0.01}

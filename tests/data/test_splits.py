@@ -8,7 +8,7 @@ import torch
 
 from shiftproof.core.errors import InputError, InputWarning
 from shiftproof.data.image_set import ImageSet
-from shiftproof.data.leaks import warn_of_leaks
+from shiftproof.data.leaks import under_two_labels
 from shiftproof.data.pixels import Pixels
 from shiftproof.data.splits import make_splits, stratified_part
 from shiftproof.data.statistics import channel_statistics
@@ -110,14 +110,10 @@ def test_a_stratified_part_has_the_exact_count(count):
     assert len(images.labels[stratified_part(images, count, "test")].unique()) == min(count, 3)
 
 
-def test_leaks_and_double_labels_are_named():
+def test_both_copies_of_an_image_under_two_labels_are_found():
     images = image_set([0, 1, 0, 1])
-    train = images.subset([0, 1])
-    warn_of_leaks(train, {"test": images.subset([2, 3])})
-    with pytest.warns(InputWarning, match="'night' shares 1 image.*'copy' is '1'"):
-        warn_of_leaks(train, {"night": replace(images.subset([1, 2]), names=("copy", "other"))})
-    with pytest.warns(InputWarning, match=r"two labels: '0' \(a\) is '1' \(b\)"):
-        warn_of_leaks(replace(train, images=images.images.subset([0, 0])), {})
+    copied = replace(images, images=images.images.subset([0, 0, 2, 3]))
+    assert under_two_labels(copied).tolist() == [True, True, False, False]
 
 
 def test_the_fingerprint_sees_everything_but_names():

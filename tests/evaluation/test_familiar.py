@@ -9,9 +9,10 @@ from PIL import Image
 from pixel_toys import scene
 
 from shiftproof.data import demo
+from shiftproof.data.fingerprints import fingerprints
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.pixels import Pixels
-from shiftproof.evaluation.familiar import copies_of, fingerprints, seen_by
+from shiftproof.evaluation.familiar import copies_of, seen_by
 
 
 def set_of(images, classes=("a", "b")):

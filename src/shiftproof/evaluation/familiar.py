@@ -9,7 +9,6 @@ from shiftproof.core.errors import InputError, warn
 from shiftproof.core.text import counted
 from shiftproof.data.fingerprints import (
     exactly_among,
-    fingerprints,
     nearly_among,
     unit_fingerprints,
     units_among,
@@ -20,16 +19,6 @@ from shiftproof.data.near_copies import near_copy_groups, thumbnails
 from shiftproof.data.pixels import Pixels
 from shiftproof.evaluation.evidence import Evidence
 from shiftproof.models.classifier import Classifier
-
-__all__ = [
-    "among",
-    "copies_of",
-    "describe_left_out",
-    "fingerprints",
-    "seen_by",
-    "unseen",
-    "without_seen",
-]
 
 STRAY_COPIES = 0.05
 

@@ -53,7 +53,9 @@ def next_labels(folder, truth, count):
 def answers_of(labels, given, units=None, chosen=()):
     """The `given` rows have their `labels`, or as a number, so many from the top."""
     rows = torch.arange(len(labels))
-    is_given = torch.isin(rows, torch.tensor([*(range(given) if isinstance(given, int) else given)]))
+    is_given = torch.isin(
+        rows, torch.tensor([*(range(given) if isinstance(given, int) else given)])
+    )
     codes, units = labels.where(is_given, UNLABELLED), rows if units is None else units
     reached = followed(is_given.numpy(), np.isin(rows, chosen))
     return Answers(codes, codes, units, rows, reached, rows, worth=WORTH)

@@ -34,7 +34,7 @@ STUDY = {"methods": "erm", "seeds": 1, "corruptions": "none"}
 @pytest.fixture(autouse=True)
 def _no_field_report(monkeypatch):
     monkeypatch.setattr("shiftproof.field.folder.render", lambda results, path: "")
-    monkeypatch.setattr("shiftproof.field.results.model.learning_curve", lambda problem: {})
+    monkeypatch.setattr("shiftproof.field.results.publishing.learning_curve", lambda *_: {})
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +42,7 @@ def _no_unexpected_warning():
     """Every loss has to be asked for with `pytest.warns`."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", InputWarning)
-        losses = ".*(When a model is made|A mirror|has near-cop|under two labels|nearly black)"
+        losses = ".*(When a model is made|A mirror|under two labels|nearly black)"
         warnings.filterwarnings("error", losses, InputWarning)
         yield
 
@@ -315,9 +315,9 @@ def test_near_copies_in_a_given_set_are_left_out_before_training(leaking, tmp_pa
 def test_auto_does_not_measure_an_image_on_its_copies(copies, backbone, tmp_path, monkeypatch):
     samples, solve = [], job.solve
 
-    def noted(problem, target):
-        samples.append(problem.sample)
-        return solve(problem, target)
+    def noted(problem, *rest):
+        samples.append(problem.knowledge)
+        return solve(problem, *rest)
 
     monkeypatch.setattr(job, "solve", noted)
     shiftproof.auto(copies, model=backbone, out=tmp_path, **QUIET)

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from layout_toys import NUMBERS, PETS, as_csv, as_jsonl, each, lines, pictures, png, read, write
 
 from shiftproof import InputError, InputWarning
-from shiftproof.field.labelling.labels import gather_labels
+from shiftproof.field.images.listing import FieldListing
+from shiftproof.field.options import FieldOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftproof.InputWarning")
 IMAGES = pictures("photos/pet {i}.png")
@@ -229,9 +230,9 @@ def test_an_export_is_read_by_its_path_by_its_folder_and_from_afar(tmp_path, nam
 @pytest.mark.parametrize("name", EXPORTS)
 def test_an_export_labels_the_field(tmp_path, name):
     write(tmp_path, IMAGES | {name: EXPORTS[name]})
-    paths = [str(tmp_path / image) for image in IMAGES]
-    labels = gather_labels(tmp_path / "out", [tmp_path / name], paths, ["cat", "dog"])
-    assert labels.by_image == PETS
+    options = FieldOptions(field=[tmp_path / image for image in IMAGES], labels=tmp_path / name)
+    labels = FieldListing.open(options, tmp_path / "out", ["cat", "dog"]).ledger.labels()
+    assert {row: entry.label for row, entry in labels.items()} == PETS
 
 
 def stored(i, label):

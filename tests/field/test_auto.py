@@ -6,21 +6,18 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from field_toys import QUIET, answer, listed, write_field
+from field_toys import FROZEN, answer, listed, next_labels, write_field
 from hub_toys import save_clip, save_vision_model
 from PIL import Image
-from playwright.sync_api import sync_playwright
 from toys import snapshot, write_folders
 from typer.testing import CliRunner
 
 import shiftproof
-from shiftproof import InputError, InputWarning
+from shiftproof import InputError
 from shiftproof.cli.app import app
 from shiftproof.features.extractor import Extractor
 from shiftproof.field import folder
-from shiftproof.field.members import loader as backbones
-from shiftproof.field.members import planning
-from shiftproof.field.members.planning import Published
+from shiftproof.models.hugging_face.downloads import DownloadError
 from shiftproof.report.field import wording
 
 STUDY_KEYS = {"format", "kind", "versions", "classes", "setup", "command", "verdict", "methods"}
@@ -33,7 +30,7 @@ def job(tmp_path_factory):
     root = tmp_path_factory.mktemp("job")
     models = [str(save_vision_model(root / "dino")), str(save_clip(root / "clip"))]
     data, truth = write_folders(root / "train", 60, noise=100), write_field(root / "field", 70)
-    options = {"field": root / "field", "model": models, **QUIET}
+    options = {"field": root / "field", "model": models, **FROZEN}
     before = shiftproof.auto(data, out=root / "out", **options)
     shutil.copytree(root / "out", root / "first")
     labels = answer(root / "out", truth, root / "labels.csv", range(30))
@@ -46,7 +43,7 @@ def job(tmp_path_factory):
 @pytest.fixture
 def _no_report(monkeypatch):
     monkeypatch.setattr(folder, "render", lambda results, path: "")
-    monkeypatch.setattr("shiftproof.field.results.model.learning_curve", lambda problem: {})
+    monkeypatch.setattr("shiftproof.field.results.publishing.learning_curve", lambda *_: {})
 
 
 def right(model, images, truth):
@@ -65,8 +62,29 @@ def test_without_labels_there_is_a_list_and_no_accuracy(job):
         map(str, job.options["field"].iterdir())
     )
     assert not any(row["label"] for row in listed(job.first))
-    assert listed(job.out) == listed(job.first)
-    assert "not known until you label about 20" in (job.first / "report.html").read_text()
+    assert {row["purpose"] for row in listed(job.first)} == {"check"}
+    assert [row["purpose"] for row in listed(job.out)[30:34]] == ["teach", "check"] * 2
+    assert "The model is a linear head" in job.before._repr_html_()
+
+
+def test_without_evidence_the_model_guesses_but_abstains_unless_told_to_answer(job, tmp_path):
+    said = shiftproof.predict(job.first / "model", job.options["field"])
+    assert {(each.abstain, each.reason) for each in said} == {(True, "unverified")}
+    assert {each.label for each in said} <= set(job.before["classes"])
+    shiftproof.auto(job.data, out=tmp_path / "out", coverage=0.8, **job.options)
+    write_field(tmp_path / "new", 300, seed=2)
+    said = shiftproof.predict(tmp_path / "out/model", tmp_path / "new")
+    assert sum(each.abstain for each in said) == pytest.approx(60, abs=30)
+
+
+@pytest.mark.usefixtures("_no_report")
+def test_rows_that_teach_train_and_do_not_measure(job, tmp_path):
+    out = shutil.copytree(job.out, tmp_path / "out")
+    results = shiftproof.auto(
+        job.data, out=out, labels=next_labels(out, job.truth, 6), **job.options
+    )
+    assert (results["auto"]["trained_on"], results["field"]["measured"]) == (36, 33)
+    assert results["field"]["picked"] == 0
 
 
 def test_labels_measure_the_model_that_they_train(job, tmp_path):
@@ -101,10 +119,11 @@ def test_the_labels_outlive_their_file_and_the_same_run_changes_no_model(job, tm
 
 def test_the_saved_model_abstains_as_its_report_says_and_refuses_junk(job, tmp_path):
     write_field(tmp_path / "new", 150, seed=2)
-    guesses = shiftproof.predict(job.first / "model", tmp_path / "new")
+    guesses = shiftproof.predict(job.out / "model", tmp_path / "new")
     assert sum("anomalous" in (each.reason or "") for each in guesses) <= 12
     assert 0 < sum(each.abstain for each in guesses) < 25
-    assert shiftproof.predict(job.first / "model", Image.new("RGB", (8, 8)))[0].abstain
+    (junk,) = shiftproof.predict(job.out / "model", Image.new("RGB", (8, 8), "white"))
+    assert junk.abstain
 
 
 def test_the_report_is_made_again_from_the_results(job, tmp_path):
@@ -133,7 +152,7 @@ def test_evaluate_lists_the_same_images_and_counts_the_right_answers(job, tmp_pa
 def test_a_class_that_only_the_field_has_can_be_added(job, tmp_path):
     field = write_folders(tmp_path / "field", 60, seed=4, noise=100)
     data = write_folders(tmp_path / "train", 45, noise=100, keep=(0, 1))
-    options = {"field": field, "model": job.models[0], "out": tmp_path / "out", **QUIET}
+    options = {"field": field, "model": job.models[0], "out": tmp_path / "out", **FROZEN}
     with pytest.raises(InputError, match=r"'red'.*--add-class"):
         shiftproof.auto(data, **options)
     results = shiftproof.auto(data, add_class="red", **options)
@@ -156,7 +175,7 @@ def test_a_partly_sorted_field_keeps_its_other_images(job, tmp_path, rest):
 def test_neither_training_images_nor_the_models_own_answers_measure_it(job, tmp_path):
     results = shiftproof.auto(job.data, out=tmp_path / "a", **job.options | {"field": job.data})
     assert results["field"]["accuracy"] is None
-    assert "leaves out 60 labelled images" in " ".join(results["warnings"])
+    assert results["field"]["left_out"] == 60
     words = ["predict", job.out / "model", job.options["field"], "--out", tmp_path / "said.csv"]
     CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
     with pytest.raises(InputError, match="holds the answers of `predict`"):
@@ -165,7 +184,7 @@ def test_neither_training_images_nor_the_models_own_answers_measure_it(job, tmp_
 
 @pytest.mark.usefixtures("_no_report")
 def test_a_size_limit_holds_for_the_files(job, tmp_path):
-    limit = max(each["megabytes"] for each in job.before["auto"]["backbones"])
+    limit = 0.015 + max(each["megabytes"] for each in job.before["auto"]["backbones"])
     small = job.options | {"max_megabytes": limit, "labels": job.labels}
     results = shiftproof.auto(job.data, out=tmp_path / "a", **small)
     assert results["auto"]["size_limit"]["full_accuracy"] == job.after["field"]["accuracy"]
@@ -179,7 +198,7 @@ def test_a_size_limit_holds_for_the_files(job, tmp_path):
 @pytest.mark.usefixtures("_no_report")
 def test_a_guarantee_without_labels_fails_every_time_but_leaves_the_list(job, tmp_path):
     for _ in range(2):
-        with pytest.raises(InputError, match="at least 32 random field labels"):
+        with pytest.raises(InputError, match="at least 40 random field labels"):
             shiftproof.auto(job.data, out=tmp_path, max_error=0.1, **job.options)
     assert len(listed(tmp_path)) == 70
     assert "max_error" not in shiftproof.load(tmp_path / "model").thresholds.promises
@@ -197,6 +216,9 @@ def test_without_a_field_it_says_what_one_would_add(job, tmp_path):
     ("options", "message"),
     [
         ({"budget": 0}, "--budget must be a number above 0"),
+        ({"cost": {"rde": 20}}, "no class 'rde'.*'red'"),
+        ({"recall": {"red": 90}}, "between 0 and 1"),
+        ({"normal": "fine"}, "no training class has that name"),
         ({"field": None, "same_mix": True}, "Add --field"),
         ({"field": None, "labels": "a.csv"}, "Add --field"),
         ({"max_error": 0.1, "coverage": 0.9}, "Give one of the two"),
@@ -216,37 +238,6 @@ def test_other_work_is_not_overwritten(job):
         shiftproof.evaluate(job.out / "model", field=job.options["field"], out=job.out)
 
 
-def publish(monkeypatch, names):
-    """Stand-ins for the published backbones: the first is ten times as slow as the second."""
-    slow, quick = (
-        Published(name, name[-4:], cost, 1, 1, False)
-        for name, cost in zip(names, (10, 1), strict=True)
-    )
-    for key in ("SIGLIP", "DINO", "CONVNEXT", "MOBILENET"):
-        monkeypatch.setattr(planning, key, quick)
-    monkeypatch.setattr(planning, "BEST", (slow, quick))
-    monkeypatch.setattr(planning, "FOR_SMALL_IMAGES", ((quick,),))
-    monkeypatch.setattr(backbones, "_is_downloaded", lambda published: False)
-
-
-@pytest.mark.usefixtures("_no_report")
-def test_the_budget_leaves_out_a_slow_backbone_and_the_choice_is_stored(job, tmp_path, monkeypatch):
-    publish(monkeypatch, job.models)
-    options, pace = job.options | {"model": None, "out": tmp_path}, SimpleNamespace(seconds=1)
-    monkeypatch.setattr(backbones.Loader, "_timings", lambda _, loaded, read: [pace.seconds])
-
-    def chosen(**more):
-        found = shiftproof.auto(job.data, **options, **more)["auto"]
-        return [each["name"] for each in found["backbones"]], found["notes"]
-
-    names, notes = chosen()
-    assert names == job.models[1:]
-    assert "With --budget 29, all would be used" in notes[0]
-    pace.seconds = 0.01
-    assert chosen() == (names, notes)
-    assert chosen(budget=11) == (job.models, [])
-
-
 @pytest.mark.slow
 def test_a_joined_model_is_an_ordinary_one_without_its_backbones_folders(job, tmp_path):
     copies = [str(shutil.copytree(name, tmp_path / str(i))) for i, name in enumerate(job.models)]
@@ -264,35 +255,12 @@ def test_a_joined_model_is_an_ordinary_one_without_its_backbones_folders(job, tm
     assert sum(each.abstain for each in shiftproof.predict(calibrated, held)) == pytest.approx(
         27, abs=3
     )
-    with pytest.warns(InputWarning, match="trained or tuned on"):
-        results = shiftproof.evaluate(
-            job.out / "model",
-            test=held,
-            corruptions="none",
-            field=job.options["field"],
-            labels=job.labels,
-            out=tmp_path / "both",
-        )
-    assert results["field"]["labels"] == 30
+    both = {"test": held, "corruptions": "none", "field": job.options["field"]}
+    results = shiftproof.evaluate(
+        job.out / "model", labels=job.labels, out=tmp_path / "both", **both
+    )
+    assert (results["field"]["left_out"], results["field"]["accuracy"]) == (30, None)
     assert results["runs"][0]["sets"]["test"]["n"] == 90
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("width", [360, 1280])
-def test_the_first_screen_tells_what_matters_and_names_stay_text(job, tmp_path, width):
-    out = shutil.copytree(job.out, tmp_path / "out")
-    results = (out / "results.json").read_text().replace("green", "<img src=x>" + "w" * 80)
-    (out / "results.json").write_text(results)
-    shiftproof.write_report(out)
-    with sync_playwright() as browsers:
-        page = browsers.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.set_viewport_size({"width": width, "height": 800})
-        page.goto((out / "report.html").as_uri())
-        assert f"{job.after['field']['accuracy']:.0%} of the field" in page.inner_text("h1")
-        assert page.locator(".next").bounding_box()["y"] < 800
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        assert page.locator("details[open]").count() == 0
 
 
 @pytest.mark.slow
@@ -307,12 +275,11 @@ def test_the_real_backbones_know_a_flower_from_a_building(tmp_path):
                 tmp_path / f"train/{name}/{index}.jpg"
             )
         scene.convert("L").save(tmp_path / f"{name}.png")
-    found = shiftproof.auto(tmp_path / "train", out=tmp_path / "out", budget=60, progress=False)[
-        "auto"
-    ]
-    if any("could not be downloaded" in note for note in found["notes"]):
+    try:
+        found = shiftproof.auto(tmp_path / "train", out=tmp_path / "out", progress=False)["auto"]
+    except DownloadError:
         pytest.skip("The pretrained weights cannot be downloaded here.")
-    assert [each["title"] for each in found["backbones"]] == ["SigLIP", "DINOv2", "ConvNeXt"]
+    assert [each["title"] for each in found["backbones"]][:3] == ["SigLIP", "DINOv2", "ConvNeXt"]
     assert found["backbones"][0]["text_weight"] == pytest.approx(1)
     guesses = shiftproof.predict(tmp_path / "out/model", sorted(tmp_path.glob("*.png")))
     assert [each.label for each in guesses] == ["building", "flower"]

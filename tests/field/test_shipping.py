@@ -34,12 +34,18 @@ def job(tmp_path_factory):
     name = str(save_vision_model(root / "dino", **wide))
     data, field = write_folders(root / "train", 60, noise=100), root / "field"
     write_field(field, 40)
-    options = QUIET | {"field": field, "model": name, "precision": "int8", "fine_tune": False}
+    options = QUIET | {
+        "field": field,
+        "model": name,
+        "precision": "int8",
+        "fine_tune": False,
+        "coverage": 0.9,
+    }
     shortcuts = Shortcuts(eight_bit=True, merged_blocks=1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(planning.PUBLISHED, name, planning.Published(name, "Toy", 1, 1, 1, shortcuts))
-        patch.setattr("shiftproof.field.members.loader._is_downloaded", lambda published: True)
-        patch.setattr("shiftproof.field.members.loader.Loader._are_small", False)
+        patch.setattr("shiftproof.models.hugging_face.downloads.is_downloaded", lambda name: True)
+        patch.setattr("shiftproof.field.members.loader.Loader.are_small", False)
         patch.setattr(folder, "render", lambda results, path: "")
         results = shiftproof.auto(data, out=root / "out", **options)
         yield SimpleNamespace(**locals(), model=root / "out/model")
@@ -127,7 +133,7 @@ def test_workers_make_the_very_same_model(job, tmp_path, monkeypatch, where):
     with LocalCluster(n_workers=2 * (where == "scheduler"), **LOOPBACK) as cluster:
         spread = {"workers": 2, "scheduler": cluster.scheduler_address}
         shiftproof.auto(job.data, out=tmp_path / "out", **job.options, **{where: spread[where]})
-    assert len(read_here) <= 60  # The training images time the machine.
+    assert len(read_here) <= 3  # For the width, and to check the workers.
     assert snapshot(tmp_path / "out/model") == snapshot(job.model)
 
 

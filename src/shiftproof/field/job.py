@@ -11,7 +11,7 @@ import numpy as np
 
 from shiftproof.core.errors import InputError, collected_warnings
 from shiftproof.core.progress import Progress
-from shiftproof.data.mirroring import mirrored_classes
+from shiftproof.data.mirroring import mirrored_classes, named_as_mirrored
 from shiftproof.data.sources import Data
 from shiftproof.field.folder import FieldFolder
 from shiftproof.field.images import earlier, units
@@ -123,9 +123,13 @@ class FieldJob:
         """Choose the members, and read the images."""
         with self._working:
             self._team = Team.of(self.inputs, self.folder.backbones)
-            self._mirrors = len(self._team.train.classes) < 2 or not mirrored_classes(
-                self._team.train
+            train = self._team.train
+            is_mirrored = (
+                mirrored_classes(train)
+                if len(train.known_labels.unique()) > 1
+                else named_as_mirrored(train.classes)
             )
+            self._mirrors = not is_mirrored
             self._read_field(self._marks())
 
     def ask(self) -> None:

@@ -1,7 +1,9 @@
 import csv
+import hashlib
 import os
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import example, given, settings
@@ -10,9 +12,12 @@ from hypothesis import strategies as st
 from shiftproof import InputError, InputWarning
 from shiftproof.core.tables import write_csv
 from shiftproof.data.readers import path_index
-from shiftproof.field.labelling.labels import gather_labels, keep_labels
+from shiftproof.field.images.identity import Identities, of_file
+from shiftproof.field.labelling.labels import enter_labels
+from shiftproof.field.labelling.ledger import Ledger
+from shiftproof.field.labelling.renaming import check_classless
 from shiftproof.field.labelling.spelling import CANT_TELL, NONE_OF_THESE
-from shiftproof.field.labelling.tables import write_list
+from shiftproof.field.labelling.to_label import Ask, write_list
 
 pytestmark = pytest.mark.filterwarnings("error::shiftproof.InputWarning")
 
@@ -32,10 +37,39 @@ def table(file, *rows):
     return file
 
 
-def run(out, *files, paths=PATHS, classes=CLASSES, **options):
-    labels = gather_labels(out, files, paths, classes, **options)
-    keep_labels(out, labels)
+class Named(Identities):
+    """Each picture is its file, or else what its path says."""
+
+    def __init__(self, paths):
+        self.paths = paths
+
+    def __getitem__(self, row):
+        own = hashlib.sha256(self.paths[row].encode(errors="surrogatepass")).hexdigest()[:24]
+        return of_file(Path(self.paths[row])) or f"p0-{own}"
+
+    def find(self, identity):
+        return next((row for row in range(len(self.paths)) if self[row] == identity), None)
+
+
+def gather(out, files, paths=PATHS, classes=CLASSES, add_classes=()):
+    ledger = Ledger(out, Named(paths), classes)
+    ledger.add_classes(add_classes)
+    content = enter_labels(ledger, files)
+    check_classless(ledger, None)
+    by_image = {row: entry.label for row, entry in ledger.labels().items()}
+    return SimpleNamespace(ledger=ledger, content=content, by_image=by_image)
+
+
+def run(out, *files, **options):
+    labels = gather(out, files, **options)
+    labels.ledger.write()
     return labels
+
+
+def ask(out, **options):
+    labels = run(out, **options)
+    rows = [row for row in range(len(labels.ledger.pictures.paths)) if row not in labels.by_image]
+    write_list(out, labels.ledger, [Ask(row, "check") for row in rows], labels.content)
 
 
 def read(out, *rows, **options):
@@ -62,7 +96,7 @@ def test_with_no_labels_nothing_is_written(out):
 )
 def test_a_table_reads_alike_however_it_came_back(out, tmp_path, content):
     (tmp_path / "a.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    assert gather_labels(out, [tmp_path / "a.csv"], PATHS, CLASSES).by_image == {
+    assert gather(out, [tmp_path / "a.csv"], PATHS, CLASSES).by_image == {
         0: "cat",
         2: "Dog",
         4: "cat",
@@ -109,7 +143,7 @@ def test_numbers_that_a_spreadsheet_merges_are_not_guessed(out):
         read(out, "b.png,7.0", classes=["007", "7"])
     assert read(out, "b.png,7", "c.png,007", classes=["007", "7"]) == {1: "7", 3: "007"}
     with pytest.warns(InputWarning, match="it has only '7'"):
-        read(out, "b.png,7", classes=["007", "7"])
+        read(out.with_name("other"), "b.png,7", classes=["007", "7"])
 
 
 def test_a_class_may_have_the_name_of_another_answer(out):
@@ -127,10 +161,9 @@ def test_two_people_are_joined_and_all_they_dispute_is_one_error(out, tmp_path):
 
 
 def test_a_row_of_another_image_is_said_and_kept_for_later(out):
-    with pytest.warns(InputWarning, match="left out 1 labelled row .* 'new.png' on line 3"):
+    with pytest.warns(InputWarning, match="has 1 labelled row .* 'new.png' on line 3"):
         assert read(out, "b.png,cat", "new.png,dog") == {1: "cat"}
-    with pytest.warns(InputWarning, match="keeps 1 label unused.*b.png"):
-        assert run(out, paths=["/f/new.png"]).by_image == {0: "Dog"}
+    assert run(out, paths=["/f/new.png"]).by_image == {0: "Dog"}
     assert run(out, paths=[*PATHS, "/f/new.png"]).by_image == {1: "cat", 5: "Dog"}
 
 
@@ -168,23 +201,20 @@ def test_kept_labels_follow_a_moved_folder_but_not_to_other_pictures(out, tmp_pa
         run(out, may, paths=field("june"))
     run(out, may, paths=field("may"))
     shutil.move(tmp_path / "may", tmp_path / "moved")
-    with pytest.warns(InputWarning, match="keeps 1 label unused"):
-        assert run(out, paths=field("june")).by_image == {}
+    assert run(out, paths=field("june")).by_image == {}
     assert run(out, paths=field("moved")).by_image == {1: "cat"}
 
 
 def test_an_added_class_is_remembered(out):
-    labels = run(out, add_classes=["fox", "owl", "CAT", "Fox"])
-    assert (labels.added, labels.record.added) == ((), ("fox", "owl"))
+    assert run(out, add_classes=["fox", "owl", "CAT", "Fox"]).ledger.added == ("fox", "owl")
     assert read(out, "b.png,OWL") == {1: "owl"}
-    assert run(out).added == ("owl",)
-    assert run(out, classes=["cat", "Owl"]).added == ()
+    assert run(out, classes=["cat", "Owl"]).ledger.added == ("fox",)
 
 
 def test_a_label_outlives_its_class(out):
     read(out, "b.png,cat")
-    with pytest.warns(InputWarning, match="On line 2, 'cat' is not a class"):
-        assert run(out, classes=["cats", "dogs"]).by_image == {}
+    with pytest.raises(InputError, match="1 label of 'cat', which is no class any more"):
+        run(out, classes=["cats", "dogs"])
     assert run(out).by_image == {1: "cat"}
 
 
@@ -223,10 +253,10 @@ def test_a_users_own_labels_csv_is_read_and_copied_before_it_is_rewritten(out, i
 
 
 def test_labels_that_came_meanwhile_are_not_overwritten(out, tmp_path):
-    slow = gather_labels(out, [table(tmp_path / "bob.csv", "c.png,dog")], PATHS, CLASSES)
+    slow = gather(out, [table(tmp_path / "bob.csv", "c.png,dog")], PATHS, CLASSES)
     read(out, "b.png,cat")
     with pytest.raises(InputError, match="was changed while"):
-        keep_labels(out, slow)
+        slow.ledger.write()
     assert run(out).by_image == {1: "cat"}
 
 
@@ -242,22 +272,32 @@ def test_a_stop_while_writing_loses_nothing(out, monkeypatch):
     assert run(out).by_image == {1: "cat"}
 
 
-def test_the_list_is_rewritten_only_while_nobody_has_written_in_it(out):
-    write_list(out, PATHS[:1])
-    write_list(out, ["=a.npz[0]", "/f/b.png"])
-    file = out / "to-label.csv"
-    assert file.read_bytes() == b"path,label\r\n'=a.npz[0],\r\n/f/b.png,\r\n"
-    for edited in (
-        b"path,label\nb.png,cat\n",
-        b"path,label\nb.png,,note\n",
-        b'path,label\n"b,\nc,',
-    ):
-        file.write_bytes(edited)
-        write_list(out, ["/f/b.png"])
-        assert file.read_bytes() == edited
-    table(file, "b.png,cat")
-    with pytest.warns(InputWarning, match="lacks 4 field images"):
-        write_list(out, PATHS)
+def test_rewriting_the_list_loses_nothing_that_was_typed(out):
+    file = table(out / "to-label.csv")
+    file.write_text(typed := "path,label,note\nb.png,cat,asleep\n")
+    ask(out)
+    with file.open(encoding="utf-8-sig") as rows:
+        assert [row["label"] for row in csv.DictReader(rows)] == ["cat", "", "", "", ""]
+    assert [copy.read_text() for copy in out.glob("to-label-*.csv")] == [typed]
+    labels = run(out)
+    table(file, "c.png,dog")  # Someone saves it while the command runs.
+    write_list(out, labels.ledger, [], labels.content)
+    assert run(out).by_image == {1: "cat", 3: "Dog"}
+
+
+def test_files_that_begin_alike_are_other_pictures(tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_bytes(bytes(2**20) + name.encode())
+    assert of_file(tmp_path / "a") != of_file(tmp_path / "b")
+
+
+def test_a_label_that_was_given_beside_a_guess_only_trains(out):
+    ledger = run(out).ledger
+    for row, label, purpose in ((0, "cat", "check"), (0, "dog", "review"), (1, "cat", "review")):
+        ledger.give(row, label, purpose)
+    ledger.write()
+    assert run(out).by_image == {0: "Dog", 1: "cat"}
+    assert {row: x.label for row, x in run(out).ledger.labels(blind=True).items()} == {0: "cat"}
 
 
 NAMES = st.text(st.sampled_from([*"aB7=-',;\" \n\té猫", "\udcff"]), min_size=1, max_size=5)
@@ -269,8 +309,11 @@ NAMES = st.text(st.sampled_from([*"aB7=-',;\" \n\té猫", "\udcff"]), min_size=1
 def test_any_names_come_back_from_the_list_and_from_the_record(tmp_path_factory, names, label):
     out = tmp_path_factory.mktemp("out")
     label = label.replace("\udcff", "").replace("\n", "").strip() or "a"
-    paths, options = [f"{name}.npz[{i}]" for i, name in enumerate(names)], {"classes": [label]}
-    write_list(out, paths)
+    paths, options = (
+        [f"{name}.npz[{i}]" for i, name in enumerate(names)],
+        {"classes": [label, "other"]},
+    )
+    ask(out, paths=paths, **options)
     assert run(out, paths=paths, **options).by_image == {}
     write_csv(out / "to-label.csv", ["path", "label"], [(path, label) for path in paths])
     expected = dict.fromkeys(range(len(paths)), label)

@@ -27,6 +27,7 @@ class Ledger:
         self.is_foreign, self._stored = record is None, record
         self.entries = list(record.entries if record else ())
         self.added: tuple[str, ...] = ()
+        self._renamed: dict[str, str] = {}
         self.add_classes(record.added if record else ())
         self._rows: dict[str, int] = {}
         self._find_pictures()
@@ -36,7 +37,7 @@ class Ledger:
 
     @property
     def spelling(self) -> Spelling:
-        return Spelling([*self.classes, *self.added])
+        return Spelling([*self.classes, *self.added], self._renamed)
 
     def add_classes(self, names: Iterable[str]) -> None:
         taken = {loose(name) for name in (*self.classes, *self.added, NONE_OF_THESE, CANT_TELL)}
@@ -55,6 +56,7 @@ class Ledger:
 
     def rename(self, names: Mapping[str, str]) -> None:
         self.entries = [replace(x, label=names.get(x.label, x.label)) for x in self.entries]
+        self._renamed |= names
         added, self.added = self.added, ()
         self.add_classes(names.get(name, name) for name in added)
 

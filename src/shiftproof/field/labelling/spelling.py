@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
 from shiftproof.core.errors import did_you_mean
@@ -40,12 +40,15 @@ def other_answers(classes: Sequence[str]) -> list[str]:
 class Spelling:
     """The classes, and the other answers."""
 
-    def __init__(self, classes: Sequence[str]) -> None:
+    def __init__(self, classes: Sequence[str], renamed: Mapping[str, str]) -> None:
+        """The old name of a `renamed` class means its new one."""
         self.names = [*classes, *other_answers(classes)]
         self._by_key: dict[tuple[str, object], list[str]] = defaultdict(list)
         for name in self.names:
             for key in _keys(name):
                 self._by_key[key].append(name)
+        for old, new in renamed.items():
+            self._by_key.setdefault(("loose", loose(old)), [new])
 
     def meanings(self, cell: str) -> list[str]:
         """The answers that fit `cell` most closely. It is understood if there is just one."""

@@ -156,7 +156,7 @@ def _is_old(history: Sequence[Entry], label: str, count: int, spelling: Spelling
     since = {entry.label for entry in history[max(count - 1, 0) :]}
     meanings = spelling.meanings(label)
     # A name that is no class any more was that of a renamed one.
-    return not since.isdisjoint(meanings) if meanings else len(history) > count
+    return not since.isdisjoint(meanings) if meanings else label in since or len(history) > count
 
 
 def _warn_of_lost_digits(table: Path, used: Collection[str], spelling: Spelling) -> None:

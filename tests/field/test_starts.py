@@ -111,6 +111,19 @@ def test_the_clips_of_a_field_table_are_drawn_in_turn_and_counted_whole(options,
     assert found["low"] < 0.6
 
 
+def test_a_patient_who_trains_measures_nothing_in_the_field(options, tmp_path):
+    for name, seed, first in (("train", 1, 0), ("field", 2, 8)):
+        truth = write_field(tmp_path / f"{name}-images", 48, seed)
+        rows = [
+            (f"{name}-images/{x}", truth[x], f"p{first + at // 4}") for at, x in enumerate(truth)
+        ]
+        write_csv(tmp_path / f"{name}.csv", ["path", "label", "patient_id"], rows)
+    results = shiftproof.auto(
+        **options | {"data": tmp_path / "train.csv"}, field=tmp_path / "field.csv"
+    )
+    assert [results["field"][key] for key in ("left_out", "measured", "units")] == [16, 32, 8]
+
+
 def test_thousands_of_labels_all_train(options, monkeypatch):
     monkeypatch.setattr("shiftproof.field.results.publishing.learning_curve", lambda *_: {})
     images, labels = coloured(1300, 3, noise=100)

@@ -227,7 +227,7 @@ class FieldJob:
             field = FieldImages.read(
                 self.listing, marks, most, team.canvas, inputs.progress, skip_bad
             )
-            field = replace(field, seen=inputs.of_training_units(field), worth=WORTH)
+            field = replace(field, worth=WORTH)
             with self._labelling:
                 field = earlier.with_earlier(self.folder.labelled, field, team.canvas)
         train, self._field = units.with_units(team.train, field, mirrors=self._mirrors)

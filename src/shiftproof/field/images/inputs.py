@@ -21,7 +21,6 @@ from shiftproof.data.sources import Data, open_data
 from shiftproof.data.splits import choose_images
 from shiftproof.field.folder import FieldFolder
 from shiftproof.field.images.listing import FieldListing
-from shiftproof.field.images.sample import FieldImages
 from shiftproof.field.labelling import renaming
 from shiftproof.field.options import AutoOptions
 from shiftproof.jobs.pools import Pool
@@ -86,18 +85,6 @@ class Inputs:
             )
             require_every_class(images := images.subset(~doubled), "Leaving out those images")
         return images
-
-    def of_training_units(self, field: FieldImages) -> torch.Tensor:
-        """(M,) bool: the field images of a patient, clip or part that also trains.
-
-        Two tables may number their units alike, so it takes the user's word that they are one set.
-        """
-        ours, theirs = self.source and self.source.units, field.listing.source.units
-        if not (ours and theirs and (self.options.units or self.options.unit_column)):
-            return field.seen
-        trained = {ours.names[code] for code in np.unique(ours.codes)}
-        is_trained = np.array([name in trained for name in theirs.names])
-        return torch.from_numpy(is_trained[theirs.codes[field.rows]])
 
     def some_pixels(self, canvas: Geometry, count: int) -> Pixels:
         """To time the machine on. They are read anyway."""

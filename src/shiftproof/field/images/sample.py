@@ -76,6 +76,7 @@ class FieldImages:
             images=own.images.joined(pictures),
             names=(*own.names, *["an earlier field"] * count),
             units=torch.cat([own.units, own.units.max() + 1 + torch.arange(count)]),
+            unit_names=own.each_unit_name() + ("",) * count,
             groups=None,
         )
         seen = torch.cat([self.seen, torch.zeros(count, dtype=torch.bool)])

@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from shiftproof.data.fingerprints import unit_fingerprints, units_among
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.near_copies import near_copy_groups, thumbnails, units_with_near_copies
 from shiftproof.data.pixels import Pixels
@@ -26,7 +27,11 @@ def with_units(
         train = replace(train, units=units_with_near_copies(train, own))
     if field:
         images = replace(field.images, units=joined_units(field.images.units, theirs))
-        field = replace(field, images=images, seen=field.seen | (theirs < len(train)))
+        field = replace(
+            field,
+            images=images,
+            seen=units_among(unit_fingerprints(train), images) | (theirs < len(train)),
+        )
     return train, field
 
 

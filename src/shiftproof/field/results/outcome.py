@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from shiftproof.data.fingerprints import fingerprints
+from shiftproof.data.fingerprints import fingerprints, fingerprints_with_units
 from shiftproof.evaluation import suspects
 from shiftproof.evaluation.evidence import Evidence
 from shiftproof.evaluation.temperature import fit_temperature
@@ -102,10 +102,9 @@ class Outcome:
         model = shipping.joined_model(
             self.posed.used, self.solution, self.classes, self.inputs.normal
         )
-        model.seen = fingerprints(self.team.train.images)
+        model.seen = fingerprints_with_units(self.team.train)
         if self.field:
-            images, is_labelled = self.field.images.images, self.answers.codes != UNLABELLED
-            seen, others = (x.nonzero().flatten() for x in (is_labelled, ~is_labelled))
-            model.seen |= fingerprints(images.subset(seen))
-            model.calibrated_on = fingerprints(images.subset(others))
+            images, is_labelled = self.field.images, self.answers.codes != UNLABELLED
+            model.seen |= fingerprints_with_units(images.subset(is_labelled))
+            model.calibrated_on = fingerprints(images.subset(~is_labelled).images)
         return model

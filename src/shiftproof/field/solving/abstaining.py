@@ -55,7 +55,8 @@ def thresholds_of(
     coverage: float | None,
 ) -> Thresholds:
     """`in_field` (M, K) and `at_home` (N, K) are log-probabilities without each unit's labels."""
-    known, rows = problem.knowledge, answers.order[answers.codes[answers.order] != JUNK]
+    known, rows = problem.knowledge, answers.order if len(answers.order) else problem.sample
+    rows = rows[answers.codes[rows] != JUNK]
     said, anomaly = in_field[rows], references.in_field[rows]
     units, random = len(answers.units[rows].unique()), answers.random.independent
     labelled = in_field[random], answers.blind[random]

@@ -24,7 +24,7 @@ def ground_of(problem: Problem, answers: Answers) -> str | None:
     # The text head owes nothing to the training conditions, so it should work in the field too.
     if any((known.training.trust[x] or 0) >= _APT_NAMES for x in known.pooled(problem.members)):
         return NAMES
-    return ALIKE if not len(answers.order) or _are_alike(problem, answers.order) else None
+    return ALIKE if _are_alike(problem, problem.sample) else None
 
 
 def _are_alike(problem: Problem, rows: Tensor) -> bool:

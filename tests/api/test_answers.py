@@ -1,4 +1,5 @@
 import csv
+import subprocess
 import sys
 import zipfile
 
@@ -123,3 +124,12 @@ def test_an_export_gives_the_same_heat_maps_and_names_the_same_model(root, tmp_p
         assert theirs[0].model == ours[0].model is not None
         maps = [answer.heatmap for answer in theirs]
     np.testing.assert_allclose(maps, [answer.heatmap for answer in ours], atol=1e-3)
+
+
+def test_a_small_model_answers_without_the_slow_imports(root):
+    program = (
+        "import sys, shiftproof; shiftproof.predict(*sys.argv[1:]); print(*sys.modules, sep='\\n')"
+    )
+    words = [sys.executable, "-c", program, root / "model", root / "photos"]
+    imported = set(subprocess.check_output(words, text=True).split())
+    assert not imported & {"timm", "torchvision", "transformers", "scipy.special", "torch._dynamo"}

@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Sequence
 
+import scipy
 import torch
 import torch.nn.functional as F
-from scipy.special import bdtrc
 from torch import Tensor
 
 from shiftproof.data.alignment import blurred, luma
@@ -70,7 +70,7 @@ def _swapped(images: ImageSet) -> list[tuple[int, int]]:
 def _is_clear(by_class: Sequence[Tensor]) -> bool:
     hits, count = sum(int(own.sum()) for own in by_class), sum(map(len, by_class))
     is_common = all(own.float().mean() >= _CLEARLY for own in by_class)
-    return is_common and bdtrc(hits - 1, count, 0.5) < _CHANCE
+    return is_common and scipy.special.bdtrc(hits - 1, count, 0.5) < _CHANCE
 
 
 def _described(images: Tensor) -> Tensor:

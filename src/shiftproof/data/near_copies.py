@@ -11,10 +11,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 import torch
 import torch.nn.functional as F
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from shiftproof.core import seeds
@@ -63,8 +62,10 @@ def near_copy_groups(
         return torch.tensor(same, dtype=torch.int64)
     distinct, places = np.unique(same, return_inverse=True)
     links = _copies(small.subset(distinct.tolist()), labels[distinct], mirrors).numpy()
-    graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(len(distinct),) * 2)
-    groups = connected_components(graph, directed=False)[1]
+    graph = scipy.sparse.coo_array(
+        (np.ones(len(links)), tuple(links.T)), shape=(len(distinct),) * 2
+    )
+    groups = scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
     leaders = distinct[np.unique(groups, return_index=True)[1]]
     return torch.from_numpy(leaders[groups[places]]).long()
 

@@ -1,10 +1,9 @@
 """Units: images that were not sampled independently, and so must stay in one split."""
 
 import numpy as np
+import scipy
 import torch
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from shiftproof.core.seeds import generator
@@ -28,8 +27,8 @@ def _chained(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.
     # The numbers of both kinds are the nodes, and each image joins one of each.
     offset = int(first.max(initial=0)) + 1
     nodes = offset + int(second.max(initial=0)) + 1
-    edges = coo_array((np.ones(len(first)), (first, offset + second)), (nodes, nodes))
-    return connected_components(edges, directed=False)[1][first]
+    edges = scipy.sparse.coo_array((np.ones(len(first)), (first, offset + second)), (nodes, nodes))
+    return scipy.sparse.csgraph.connected_components(edges, directed=False)[1][first]
 
 
 def one_of_each(units: Tensor) -> Tensor:

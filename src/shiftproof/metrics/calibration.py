@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+import scipy
 import torch
-from scipy import fft, optimize
 from torch import Tensor
 
 from shiftproof.metrics.inputs import (
@@ -91,13 +91,15 @@ def smooth_ece(probabilities: Values, labels: Values) -> float:
     gaps = (right.double() - confidence.double()).numpy()
     cells = np.minimum((confidence.double().numpy() * _GRID).astype(int), _GRID - 1)
     # In the cosine basis, smoothing with reflection at 0 and 1 only scales each term.
-    terms = fft.dct(np.bincount(cells, gaps, _GRID) / len(gaps))
+    terms = scipy.fft.dct(np.bincount(cells, gaps, _GRID) / len(gaps))
     frequencies = np.pi * np.arange(_GRID)
 
     def excess(width: float) -> float:
-        return np.abs(fft.idct(terms * np.exp(-0.5 * (width * frequencies) ** 2))).sum() - width
+        return (
+            np.abs(scipy.fft.idct(terms * np.exp(-0.5 * (width * frequencies) ** 2))).sum() - width
+        )
 
-    return float(optimize.brentq(excess, 0, 1 + 1e-9, xtol=1e-9))
+    return float(scipy.optimize.brentq(excess, 0, 1 + 1e-9, xtol=1e-9))
 
 
 def _top(probabilities: Values, labels: Values) -> tuple[Tensor, Tensor]:

@@ -4,8 +4,8 @@ import math
 from fractions import Fraction
 
 import numpy as np
+import scipy
 import torch
-from scipy.special import bdtr
 from torch import Tensor
 
 from shiftproof.core.errors import InputError
@@ -70,7 +70,11 @@ def error_threshold(
     )
     for size in np.linspace(count, min(count, images_to_prove(max_error, delta / tries)), tries):
         last = np.searchsorted(accepted, size, side="right") - 1
-        if last >= 0 and bdtr(int(mistakes[last]), int(accepted[last]), max_error) <= delta / tries:
+        if (
+            last >= 0
+            and scipy.special.bdtr(int(mistakes[last]), int(accepted[last]), max_error)
+            <= delta / tries
+        ):
             return float(values[last + 1]) if last + 1 < len(values) else -math.inf
     return None
 
@@ -97,7 +101,7 @@ def class_error_threshold(
             labels[own].bincount(minlength=classes).numpy()
             for own in (answered, answered & ~correct)
         )
-        if (bdtr(wrong, answers, max_error) <= delta / len(shares)).all():
+        if (scipy.special.bdtr(wrong, answers, max_error) <= delta / len(shares)).all():
             return above
     return None
 

@@ -9,8 +9,6 @@ from functools import partial
 from typing import Any, Literal
 
 import torch
-from timm.layers import PatchEmbed
-from timm.models.vision_transformer import VisionTransformer
 from torch import nn
 
 from shiftproof.core.errors import InputError
@@ -18,7 +16,7 @@ from shiftproof.data.geometry import Geometry
 from shiftproof.models import cifar_resnets, timm_networks
 from shiftproof.models.backbone import Backbone
 from shiftproof.models.conventions import AsLogits, Convention
-from shiftproof.models.heads import as_backbone
+from shiftproof.models.heads import as_backbone, remove_classifier
 from shiftproof.models.hugging_face import hub, networks
 from shiftproof.models.joined import JoinedNetwork
 from shiftproof.models.preprocessing import Preprocessing
@@ -31,6 +29,9 @@ Builder = Callable[..., nn.Module]
 
 
 def _small_vit(geometry: Geometry, classes: int) -> nn.Module:
+    from timm.layers import PatchEmbed  # It takes seconds, and only some models need it.
+    from timm.models.vision_transformer import VisionTransformer
+
     sides = (geometry.height, geometry.width)
     patch = max(1, round(math.sqrt(math.prod(sides)) / 8))
     return VisionTransformer(
@@ -208,13 +209,14 @@ def _build_joined(parts: Sequence[Mapping[str, Any]], canvas: Geometry, classes:
             raise ValueError(f"a backbone cannot be of the kind {architecture.source!r}")
         readout, width = part.get("readout", POOLED), part.get("width", 0)
         network = architecture.build(own, part["width"] if readout == LOGITS else classes)
-        if readout != LOGITS:
-            network, pooled = as_backbone(network, own)
-            width = width or pooled
+        if width is None:  # Up to release 0.2.0, it was not stored.
+            width = as_backbone(network, own)[1]
+        elif readout != LOGITS:
+            remove_classifier(network, own)
         preprocessing = Preprocessing(own, tuple(part["mean"]), tuple(part["std"]))
         shortcuts = Shortcuts(**part.get("shortcuts", {}))
         backbones.append(Backbone(network, preprocessing, canvas, shortcuts, readout))
-        features += width or 0
+        features += width
     return JoinedNetwork(backbones, features, classes).requires_grad_().train()
 
 

@@ -5,10 +5,9 @@ import math
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torchvision.transforms.v2.functional import rgb_to_grayscale
 
 from shiftproof.data.geometry import Geometry
-from shiftproof.models.preprocessing import Normalise, Preprocessing
+from shiftproof.models.preprocessing import Normalise, Preprocessing, in_grey
 from shiftproof.models.readouts import LAYOUT, POOLED, READOUTS
 from shiftproof.models.shortcuts import EXACT, Shortcuts
 
@@ -51,7 +50,7 @@ class Backbone(nn.Module):
     def view(self, images: Tensor) -> Tensor:
         """At the network's own size."""
         if images.shape[1] > self.preprocessing.geometry.channels:
-            images = rgb_to_grayscale(images)
+            images = in_grey(images)
         # In the other order, OpenVINO fuses the normalisation into the wrong axis, and stops.
         return (self.rows @ (images @ self.columns.T)).clamp(0, 1)
 

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torchvision.transforms.v2.functional import rgb_to_grayscale, to_pil_image
 
 from shiftproof.core.errors import InputError
 from shiftproof.models.abstention import Assessment, Thresholds, anomaly_scores
@@ -16,7 +15,7 @@ from shiftproof.models.anchoring.network import AnchoredNetwork
 from shiftproof.models.architectures import Architecture, Builder
 from shiftproof.models.bank import FeatureBank
 from shiftproof.models.heads import has_layers, logits_and_features
-from shiftproof.models.preprocessing import Normalise, Preprocessing
+from shiftproof.models.preprocessing import Normalise, Preprocessing, in_grey
 
 
 def pool(logits: Tensor, temperature: float = 1.0) -> Tensor:
@@ -127,6 +126,8 @@ class Classifier(nn.Module):
 
     def prepare(self, *images: Tensor) -> Tensor:
         """uint8 images (C, H, W) of any size to one input batch, resized as in training."""
+        from torchvision.transforms.v2.functional import to_pil_image  # It takes seconds.
+
         geometry = self.preprocessing.geometry
         fitted = np.stack([geometry.fit(to_pil_image(image)) for image in images])
         return torch.from_numpy(fitted).to(self.device) / 255
@@ -144,7 +145,7 @@ class Classifier(nn.Module):
                 f"{tuple(images.shape)}. `model.prepare(image)` resizes an image for it."
             )
         if images.shape[1] > channels:
-            images = rgb_to_grayscale(images)
+            images = in_grey(images)
         inputs = self.normalise(images).to(memory_format=self.memory_format(images.device))
         return inputs if self.trunk is None else self.trunk(inputs).flatten(1)
 

@@ -49,14 +49,18 @@ def last_layer_name(network: nn.Module, inputs: Tensor) -> str:
 
 def as_backbone(network: nn.Module, geometry: Geometry) -> tuple[nn.Module, int]:
     """Freeze `network` and remove its classifier, in place. Also returns the feature count."""
-    example = geometry.blank(1)
+    remove_classifier(network, geometry)
+    with torch.no_grad():
+        return network, network(geometry.blank(1))[0].numel()
+
+
+def remove_classifier(network: nn.Module, geometry: Geometry) -> None:
     network.eval().requires_grad_(False)
     if callable(reset_classifier := getattr(network, "reset_classifier", None)):  # timm's
         reset_classifier(0)
     else:
-        network.set_submodule(last_layer_name(network, example), nn.Identity())
-    with torch.no_grad():
-        return network, network(example)[0].numel()
+        known = getattr(network, "classifier_name", None)  # It saves a pass.
+        network.set_submodule(known or last_layer_name(network, geometry.blank(1)), nn.Identity())
 
 
 def build_head(features: int, classes: int) -> nn.Module:

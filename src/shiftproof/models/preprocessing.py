@@ -22,6 +22,12 @@ class Preprocessing:
         return cls(geometry, (0.0,) * geometry.channels, (1.0,) * geometry.channels)
 
 
+def in_grey(images: Tensor) -> Tensor:
+    from torchvision.transforms.v2.functional import rgb_to_grayscale  # It takes seconds.
+
+    return rgb_to_grayscale(images)
+
+
 class Normalise(nn.Module):
     """Images, uint8 or float in [0, 1], to a network's float input."""
 

@@ -4,12 +4,13 @@ import hashlib
 import os
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import timm
 import torch
 from torch import Tensor, nn
 
@@ -30,6 +31,7 @@ from shiftproof.models.foreign import OnnxNetwork
 from shiftproof.models.heads import as_backbone, build_head
 from shiftproof.models.hugging_face.networks import published_names
 from shiftproof.models.preprocessing import Preprocessing
+from shiftproof.models.unfilled import unfilled
 
 FORMAT = 1
 DESCRIPTION = "model.json"
@@ -46,7 +48,7 @@ _OF_THE_MODEL = (
 
 
 def versions() -> dict[str, str]:
-    used = {"shiftproof": __version__, "torch": str(torch.__version__), "timm": timm.__version__}
+    used = {"shiftproof": __version__, "torch": str(torch.__version__), "timm": version("timm")}
     if transformers := sys.modules.get("transformers"):
         used["transformers"] = transformers.__version__
     return used
@@ -130,7 +132,8 @@ def load_as_trained(folder: Path, build: Builder | None) -> Classifier:
     # Building draws weights, which must not move the caller's own draws.
     with formats.expecting_our_format(folder / DESCRIPTION), global_seed(0):
         try:
-            model = _build(description, state, build, folder)
+            with nullcontext() if build else unfilled():  # A user's code may keep what it draws.
+                model = _build(description, state, build, folder)
         except RuntimeError as error:  # From PyTorch, for a network that cannot be.
             raise ValueError(error) from error
         model.id = model_id(folder)

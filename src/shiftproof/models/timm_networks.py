@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-import timm
 from torch import nn
 
 from shiftproof.core.errors import InputError, did_you_mean
@@ -15,6 +14,8 @@ from shiftproof.models.preprocessing import Preprocessing
 
 def checked_name(name: str, ours: Collection[str]) -> str:
     """The present name in timm's registry. `ours` are the other names, for the message."""
+    import timm  # It takes seconds, and only some models need it.
+
     name = name.removeprefix("timm/")
     if not timm.is_model(name):
         hint = did_you_mean(name, [*ours, *timm.list_models()])
@@ -35,11 +36,15 @@ def checked_name(name: str, ours: Collection[str]) -> str:
 
 def listing(name: str) -> dict[str, Any]:
     """What timm lists for these weights."""
+    import timm
+
     config = timm.get_pretrained_cfg(_present_name(name))
     return (config or timm.models.PretrainedCfg()).to_dict()
 
 
 def build(name: str, geometry: Geometry, classes: int, *, pretrained: bool) -> nn.Module:
+    import timm
+
     # A hub address is no name: a model file may not fetch one.
     if not timm.is_model(name):
         raise InputError(
@@ -71,6 +76,8 @@ def build(name: str, geometry: Geometry, classes: int, *, pretrained: bool) -> n
 
 
 def timm_preprocessing(listed: Mapping[str, Any]) -> Preprocessing:
+    import timm
+
     config = timm.data.resolve_data_config(pretrained_cfg=dict(listed))
     channels, height, width = config["input_size"]
     geometry = Geometry(
@@ -87,6 +94,8 @@ def timm_preprocessing(listed: Mapping[str, Any]) -> Preprocessing:
 
 def _present_name(name: str) -> str:
     """A saved model may outlive its name or its tag. timm lists nothing under a former name."""
+    import timm
+
     network = name.partition(".")[0]
     if renamed := timm.models.get_deprecated_models().get(network):
         return renamed

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import timm
 import torch
 from torch import Tensor, nn
 
@@ -66,6 +65,8 @@ def _is_state(content: Any) -> bool:
 
 def recognise(path: Path, state: State) -> str:
     """The timm network that the file or its folder is named after, or a usual one that fits."""
+    import timm  # It takes seconds, and only some models need it.
+
     for word in (path.stem, path.absolute().parent.name):
         for name in (word, re.split(r"[-.]", word)[0]):
             if name in timm.list_pretrained(name) or ("." not in name and timm.is_model(name)):

@@ -9,6 +9,7 @@ from shiftproof.cli import tables
 from shiftproof.cli.data_options import DataOptions, FileListOptions
 from shiftproof.cli.foreign_options import ForeignOptions
 from shiftproof.cli.keywords import keywords, taking
+from shiftproof.core.allocator import long_lived
 from shiftproof.core.launch import launched_as
 
 
@@ -44,13 +45,14 @@ def predict(
     **options: Any,
 ) -> None:
     """Classify images, or abstain and say why. Writes CSV."""
-    from shiftproof.cli.prediction_table import write_predictions
-    from shiftproof.core.progress import Progress  # These need PyTorch, which --help does not.
-
     options |= {"heatmaps": heatmaps or False, "sort_into": sort_into, "cache": cache}
-    rows = shiftproof.iter_predictions(
-        model, images, device=device, probabilities=probabilities, **options
-    )
+    with long_lived():
+        from shiftproof.cli.prediction_table import write_predictions
+        from shiftproof.core.progress import Progress  # These need PyTorch, which --help does not.
+
+        rows = shiftproof.iter_predictions(
+            model, images, device=device, probabilities=probabilities, **options
+        )
     write_predictions(rows, out, Progress(visible=not quiet))
 
 

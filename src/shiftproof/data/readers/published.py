@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import timm
-
 from shiftproof.core.errors import InputError
 from shiftproof.data.readers.delimited import read_text
 from shiftproof.data.readers.folders import FilePictures, folder_parts
@@ -78,7 +76,10 @@ def _some_imagenet_classes(folder: Path, labelled: bool) -> Parts:
 def _imagenet_v2(folder: Path, labelled: bool) -> Parts:
     """Its folders are named by class index, and ImageNet's by WordNet id."""
 
+    import timm  # It takes seconds, and only this reader needs it.
+
     def renamed() -> Listing:
+
         listing = folder_parts(folder, labelled)["train"]()
         if listing.labels is None:
             return listing

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from shiftproof.core.errors import InputError
 from shiftproof.models.anchoring import first_layer
+from shiftproof.models.unfilled import is_unfilled
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +59,8 @@ class AnchoredNetwork(nn.Module):
         self._layer_name, self._axis = first_layer.find_first_layer(network, references[:1])
         self.prediction = prediction
         self.register_buffer("references", references)
-        self._check_can_anchor(network)
+        if not is_unfilled():  # A saved one was checked when it was made.
+            self._check_can_anchor(network)
         self.network = self._widened(network, generator)
 
     def forward(self, inputs: Tensor) -> Tensor:

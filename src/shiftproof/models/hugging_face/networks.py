@@ -34,6 +34,13 @@ class _Wrapped(nn.Module):
             if isinstance(module, nn.MultiheadAttention) and module.batch_first:
                 module.register_forward_pre_hook(_token_by_token)
 
+    @property
+    def classifier_name(self) -> str | None:
+        """The last linear layer, where that is plain without running the network."""
+        layers = dict(self.named_modules())
+        usual = ("head", "model.classifier")
+        return next((name for name in usual if isinstance(layers.get(name), nn.Linear)), None)
+
     def run(self, inputs: Tensor, **more: Tensor) -> Any:
         for module in self._counting:
             vars(module)["num_channels"] = inputs.shape[1]

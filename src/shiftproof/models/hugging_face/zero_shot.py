@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-import timm
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -130,4 +129,6 @@ def _in_words(label: str) -> str:
 
 @cache
 def _imagenet() -> Any:
+    import timm  # It takes seconds, and only some models need it.
+
     return timm.data.ImageNetInfo("imagenet-1k")

@@ -16,6 +16,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from shiftproof.models.unfilled import is_unfilled
+
 ZERO = 128  # The byte that stands for an input of 0.
 MOST = 127
 _BLOCK, _SIGNS = 32, 0x9E3779B9  # Saved models rest on these.
@@ -105,13 +107,12 @@ class EightBitLinear(nn.Module):
         self.product: Product | None = None
         self._packed: Tensor | None = None
         self.register_buffer("rotation", _rotation().to(layer.weight), persistent=False)
-        weight = _rotated(layer.weight, self.rotation)
-        # AVX2 adds each two neighbouring products in 16 bits, so the weights of one sign in such a
-        # pair may add up to 128. Rounding adds at most 1.
-        first, second = weight[:, ::2], weight[:, 1::2]
-        largest = torch.maximum(weight.abs().amax(dim=1), (first + second).abs_().amax(dim=1))
-        scale = largest.clamp_min(1e-30) / MOST
-        self.register_buffer("weight", weight.div_(scale[:, None]).round_().to(torch.int8))
+        if is_unfilled():
+            weight = torch.empty_like(layer.weight, dtype=torch.int8)
+            scale = layer.weight.new_empty(len(weight))
+        else:
+            weight, scale = _rounded_weight(_rotated(layer.weight, self.rotation))
+        self.register_buffer("weight", weight)
         self.register_buffer("scale", scale)
         self.register_buffer("bias", None if layer.bias is None else layer.bias.detach())
 
@@ -174,6 +175,16 @@ def multiplies_integers(device: torch.device) -> bool:
 def _suits_the_kernel(inputs: Tensor) -> bool:
     is_plain = not (inputs.requires_grad or torch.compiler.is_compiling())
     return is_plain and inputs.dtype == torch.float32 and multiplies_integers(inputs.device)
+
+
+def _rounded_weight(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """As bytes, and each output's step."""
+    # AVX2 adds each two neighbouring products in 16 bits, so the weights of one sign in such a
+    # pair may add up to 128. Rounding adds at most 1.
+    first, second = weight[:, ::2], weight[:, 1::2]
+    largest = torch.maximum(weight.abs().amax(dim=1), (first + second).abs_().amax(dim=1))
+    scale = largest.clamp_min(1e-30) / MOST
+    return weight.div_(scale[:, None]).round_().to(torch.int8), scale
 
 
 def _rounded(inputs: Tensor, rotation: Tensor) -> tuple[Tensor, Tensor]:

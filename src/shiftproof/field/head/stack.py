@@ -45,6 +45,7 @@ class Stack:
             return self._unlabelled()
         experts = [x for index in range(len(self.views)) for x in self._experts(index, labelled)]
         weighed = list(zip(_weights(experts, labelled.classes), experts, strict=True))
+        bias = _bias(torch.stack([w * x.left_out for w, x in weighed]).sum(0), labelled.classes)
         priors = [(w, x.view, x.prior) for w, x in weighed if x.prior]
         own = [[(w, x) for w, x in weighed if x.view == at] for at in range(len(self.views))]
         coefficients = [torch.stack([w * x.coefficients for w, x in each]).sum(0) for each in own]
@@ -56,9 +57,12 @@ class Stack:
             heads = [kernel.head(labelled.rows, x) for kernel, x in kernels]
             for weight, index, prior in priors:
                 heads[index] += prior.head * weight
-            return Linear.side_by_side(heads)
+            whole = Linear.side_by_side(heads)
+            return Linear(whole.weight, whole.bias + bias)
 
-        return Fit(torch.stack(parts).sum(0), [sum(w for w, _ in each) for each in own], linear)
+        return Fit(
+            torch.stack(parts).sum(0) + bias, [sum(w for w, _ in each) for each in own], linear
+        )
 
     def _unlabelled(self) -> Fit:
         whole = sum(view.weight for view in self.views)
@@ -145,3 +149,22 @@ def _weights(experts: Sequence[_Expert], labels: Tensor) -> list[float]:
         step = torch.linalg.solve(curvature + _PULL * torch.eye(len(usual)), slope)
         logarithms -= step.clamp(-1, 1) / 2
     return logarithms.exp().tolist()
+
+
+def _bias(left_out: Tensor, labels: Tensor) -> Tensor:
+    """(K,), after which no class with two labels or more wins for being common among them.
+
+    It is the likeliest under a standard normal prior, with each class weighing the same.
+    """
+    counts, bias = labels.bincount(minlength=left_out.shape[1]), torch.zeros(left_out.shape[1])
+    if (is_known := counts > 1).sum() < 2:
+        return bias
+    rows = is_known[labels]
+    logits, truth = left_out[rows][:, is_known], F.one_hot(labels[rows], len(counts))[:, is_known]
+    weights = 1 / counts[labels[rows], None]
+    weights, own = weights * weights.sum() / weights.square().sum(), bias[is_known]
+    for _ in range(_STEPS):
+        probabilities = (logits + own).softmax(dim=1)
+        slope = (weights * (probabilities - truth)).sum(dim=0) + own
+        own -= slope / ((weights * probabilities * (1 - probabilities)).sum(dim=0) + 1) / 2
+    return bias.masked_scatter(is_known, own - own.mean())

@@ -18,8 +18,6 @@ from shiftproof.field.solving.problem import Problem
 from shiftproof.field.solving.validation import class_mix, labelled_of, out_of_fold
 from shiftproof.models.abstention import Assessment, Thresholds
 
-_FOLLOWS_THE_MIX = 0.25  # At 1, a common class would win most doubtful images from a rare one.
-
 
 @dataclass(frozen=True, eq=False)
 class Solution:
@@ -85,13 +83,13 @@ def proven(problem: Problem, answers: Answers, aims: Aims) -> Solution | None:
 
 def _usual(problem: Problem, answers: Answers, aims: Aims) -> Solution:
     known, labelled, rows = problem.knowledge, labelled_of(answers), answers.random.rows
-    fit, classes = problem.head.fit(labelled), len(known.training.counts)
+    fit = problem.head.fit(labelled)
     unseen, at_home = out_of_fold(problem.head, answers, fit.logits), problem.at_home
 
-    # A cost is only right for true probabilities, and those follow the mix in full.
-    follows = 1 if aims.costs or aims.recalls else _FOLLOWS_THE_MIX
-    is_as_trained = (follows == 1 or problem.same_mix) and bool(known.training.counts.all())
-    usual = problem.training_mix if is_as_trained else torch.full((classes,), 1 / classes)
+    # A cost is only right for probabilities that follow the mix. Otherwise a common class would
+    # take most of the doubtful images from a rare one.
+    counts, follows = known.training.counts, bool(aims.costs or aims.recalls)
+    usual = problem.training_mix if counts.all() else torch.full((len(counts),), 1 / len(counts))
     mix, own_mix = (follows * own for own in class_mix(answers, usual))
 
     home = at_home[known.held_out], known.labels[known.held_out]

@@ -209,7 +209,7 @@ def _build_joined(parts: Sequence[Mapping[str, Any]], canvas: Geometry, classes:
             raise ValueError(f"a backbone cannot be of the kind {architecture.source!r}")
         readout, width = part.get("readout", POOLED), part.get("width", 0)
         network = architecture.build(own, part["width"] if readout == LOGITS else classes)
-        if width is None:  # Up to release 0.2.0, it was not stored.
+        if not width:  # Up to release 0.2.0, it was not stored.
             width = as_backbone(network, own)[1]
         elif readout != LOGITS:
             remove_classifier(network, own)

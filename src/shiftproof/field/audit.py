@@ -110,7 +110,7 @@ def _measured(
     warn_at_chance(loaded.name, model, {"field": (guesses[rows], answers.blind[rows])})
     return (
         rates.field_figures(field, said, model.classes)
-        | gallery.of_answers(album, said, answers, model.classes, gallery.no_heat)
+        | gallery.of_answers(album, said, answers, model, loaded.fingerprint())
         | {
             "gallery": gallery.by_class(model.classes, None, album, answers, guesses),
             "drift": found,

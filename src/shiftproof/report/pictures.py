@@ -1,4 +1,4 @@
-"""A study's pictures as data URIs."""
+"""A report's pictures as data URIs."""
 
 import base64
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Picture:
     crisp: bool
 
 
-def embed(folder: Path, relative: str | None) -> Picture | None:
+def embed(folder: Path, relative: str | None, side: int = THUMBNAIL[0]) -> Picture | None:
     """The picture at a path inside `folder`; None if it is elsewhere, missing or unreadable."""
     if not relative:
         return None
@@ -34,10 +34,13 @@ def embed(folder: Path, relative: str | None) -> Picture | None:
     # RuntimeError is a loop of links; SyntaxError is Pillow's word for a broken PNG.
     except (OSError, ValueError, RuntimeError, SyntaxError, Image.DecompressionBombError):
         return None
-    image.thumbnail(THUMBNAIL)
+    image.thumbnail((side, side))
 
-    kind, content = "png", encoded(image)
-    if len(content) > _LARGEST_PNG_BYTES:  # A hundred of these would weigh megabytes.
-        kind, content = "jpeg", encoded(image, "jpeg", quality=80, subsampling=0, optimize=True)
+    if max(image.size) > max(THUMBNAIL):
+        kind, content = "jpeg", encoded(image, "jpeg", quality=75, optimize=True)
+    else:
+        kind, content = "png", encoded(image)
+        if len(content) > _LARGEST_PNG_BYTES:  # A hundred of these would weigh megabytes.
+            kind, content = "jpeg", encoded(image, "jpeg", quality=80, subsampling=0, optimize=True)
     uri = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
     return Picture(uri, crisp=max(image.size) <= _CRISP_SIDE)

@@ -53,7 +53,8 @@ def publish(
     else:
         history = history[:-1]
 
-    inputs, field = outcome.inputs, _field_results(outcome, folder, staying)
+    identity = provenance.get(IDENTITY) or saved.fingerprint(folder.model)
+    inputs, field = outcome.inputs, _field_results(outcome, folder, staying, identity)
     setup = setup_of(model, provenance) | members.setup(outcome, folder)
     typed = {
         each.name: value
@@ -96,7 +97,9 @@ def _provenance(outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _field_results(outcome: Outcome, folder: FieldFolder, staying: Rival | None) -> Results:
+def _field_results(
+    outcome: Outcome, folder: FieldFolder, staying: Rival | None, identity: str
+) -> Results:
     source, field, answers = outcome.inputs.source, outcome.field, outcome.answers
     training = Album(folder.path, source, outcome.posed.knowing.train) if source else None
     album = Album(folder.path, field.listing.source, field.images) if field else None
@@ -107,10 +110,10 @@ def _field_results(outcome: Outcome, folder: FieldFolder, staying: Rival | None)
     if album is None:
         return found
     curve = {} if staying else learning_curve(outcome.posed.problem, answers)
-    heat = gallery.no_heat
+    model = staying.model if staying else outcome.model()
     return (
         found
-        | gallery.of_answers(album, said, answers, outcome.classes, heat)
+        | gallery.of_answers(album, said, answers, model, identity)
         | {
             "learning_curve": [
                 {"labels": n, **rate(replace(answers.random, unknown=0), own)}

@@ -1,66 +1,80 @@
-"""The field's results as one HTML page that needs no network and no script."""
+"""The field's results as one HTML page that needs no network and no script.
 
-from collections.abc import Mapping, Sequence
+A section is a template in `templates/field/`, and a line in `_sections`.
+"""
+
+import re
+import shlex
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from markupsafe import Markup
-from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
-from shiftproof.report import charts, pictures
-from shiftproof.report.field import wording
+from shiftproof.core.folders import without_folders
+from shiftproof.report import pictures
+from shiftproof.report.charts import house_style
+from shiftproof.report.field import charts, findings, views, wording
+from shiftproof.report.field.advice import next_step
 from shiftproof.report.field.alarms import alarms
+from shiftproof.report.field.findings import Record
 from shiftproof.report.page import environment
 
-Record = Mapping[str, Any]
+_LARGEST_SIDE = 512
 
 
 def render(results: Record, folder: Path) -> str:
     """The page for the content of a `results.json`, whose pictures lie in `folder`."""
-    field = results["field"]
-    with charts.house_style():
-        learning, risk = _learning_chart(field), _risk_chart(field.get("risk_by_coverage", ()))
+    step, command = next_step(results, results["setup"].get("out", str(folder)))
+    own = _to_hand_on({**results, "next": command}, folder)
     template = environment().get_template("field/page.html")
-    return template.render(
-        results=results,
-        field=field,
-        auto=results.get("auto"),
-        wording=wording,
-        alarms=alarms(results),
-        embed=partial(pictures.embed, folder),
-        learning_chart=learning,
-        risk_chart=risk,
+    with house_style():
+        return template.render(
+            results=own,
+            field=own["field"],
+            auto=findings.own_model(own),
+            sections=_sections(own),
+            alarms=alarms(own),
+            step=step,
+            is_shortened=own["next"] != command,
+            **{"wording": wording, "findings": findings, "views": views, "charts": charts},
+            embed=partial(pictures.embed, folder, side=_LARGEST_SIDE),
+            wrappable=_wrappable,
+        )
+
+
+def _sections(results: Record) -> dict[str, str]:
+    """The title of each that has something to show, by its template's name."""
+    field = results["field"]
+    is_measured = field["accuracy"] is not None
+    every = (
+        ("drift", "Has the field changed?", field.get("drift")),
+        ("decision", "What it catches", any(map(findings.is_measured, findings.watched(field)))),
+        ("comparison", "The old model and the new", results.get("comparison")),
+        ("mistakes", "Its mistakes", is_measured and field["accuracy"] < 1),
+        ("labels", "What the labels show", is_measured),
+        ("parts", "Each " + " and ".join(views.parts(field)), views.parts(field)),
+        (
+            "classes",
+            "Class by class",
+            not is_measured,
+        ),  # Its pictures are then all there is to see.
+        ("abstention", "When it abstains", field["images"]),
+        ("suspects", "Suspect labels", field.get("suspects")),
+        ("classes", "Class by class", is_measured),
+        ("history", "History", len(results.get("history", ())) > 1),
+        ("model", "The model", True),
     )
+    return {name: title for name, title, is_shown in every if is_shown}
 
 
-def _learning_chart(field: Record) -> Markup | None:
-    if not (earlier := field.get("learning_curve")):
-        return None
-    points = [*earlier, field]
-    axes = _banded([point["labels"] for point in points], points, "accuracy")
-    axes.set(
-        xlabel="Field labels used in training", ylabel="Accuracy in the field", ylim=(None, 1.01)
-    )
-    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    return charts.inline_svg(axes, "learning", "Accuracy in the field against the number of labels")
+def _to_hand_on(results: Record, folder: Path) -> Record:
+    """With no path above the data's folder."""
+    commands = {key: shlex.split(results[key]) for key in ("command", "next")}
+    given = [*commands["command"], str(folder.absolute())]
+    own = without_folders({**results, **commands}, given)
+    return {**own, **{key: shlex.join(own[key]) for key in commands}}
 
 
-def _risk_chart(points: Sequence[Record]) -> Markup | None:
-    if len(points) < 2:
-        return None
-    axes = _banded([point["coverage"] for point in points], points, "error")
-    axes.set(xlabel="Share answered, the surest first", ylabel="Error among the answers")
-    axes.set_ylim(bottom=0)
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    return charts.inline_svg(axes, "risk", "The error among the answers against the share answered")
-
-
-def _banded(places: Sequence[float], points: Sequence[Record], key: str) -> Axes:
-    axes = charts.new_axes()
-    low, middle, high = ([point[name] for point in points] for name in ("low", key, "high"))
-    axes.fill_between(places, low, high, color=charts.BLUE, alpha=0.12, linewidth=0)
-    axes.plot(places, middle, color=charts.BLUE, marker="o", markersize=4, clip_on=False)
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    return axes
+def _wrappable(name: str) -> Markup:
+    """A class's or a file's name, escaped, that wraps between its words and not within one."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_/])", name))

@@ -24,14 +24,14 @@ class Matrix:
 
 def view(results: Results) -> dict[str, Any] | None:
     matrices = [
-        _matrix(name, [cell for one in found for cell in one["confusion"]], len(results.classes))
+        matrix_of(name, [cell for one in found for cell in one["confusion"]], len(results.classes))
         for name in (TEST, results.hardest_set(results.chosen))
         if name and (found := results.covering(results.chosen, name))
     ]
     return {"matrices": matrices} if matrices else None
 
 
-def _matrix(set_name: str, cells: list[list[int]], classes: int) -> Matrix:
+def matrix_of(set_name: str, cells: list[list[int]], classes: int) -> Matrix:
     counts: Counter[tuple[int, int]] = Counter()
     totals: Counter[int] = Counter()
     for true, predicted, n in cells:

@@ -61,7 +61,7 @@ def test_the_probe_and_the_copies_count_in_every_runs_steps(study):
 
 def test_the_wrong_labels_are_listed_beside_the_report_as_text(study):
     out, results = study
-    with (out / "wrong-labels.csv").open(newline="") as file:
+    with (out / "suspect-labels.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     assert len(rows) == results["pace"]["wrong_labels"] >= 8
     assert {row["path"] for row in rows} <= {f"sites.npz[{index}]" for index in FLIPPED}
@@ -97,11 +97,11 @@ def test_sharpness_that_cannot_be_measured_costs_no_other_result(data, tmp_path,
 
 def test_a_list_that_the_user_edited_stays(study):
     out, _ = study
-    original = (out / "wrong-labels.csv").read_bytes()
-    (out / "wrong-labels.csv").write_bytes(original + b"checked")
+    original = (out / "suspect-labels.csv").read_bytes()
+    (out / "suspect-labels.csv").write_bytes(original + b"checked")
     shiftproof.write_report(out)
-    assert (out / "wrong-labels.csv").read_bytes() == original + b"checked"
-    (out / "wrong-labels.csv").write_bytes(original)
+    assert (out / "suspect-labels.csv").read_bytes() == original + b"checked"
+    (out / "suspect-labels.csv").write_bytes(original)
 
 
 def test_worst_group_accuracy_is_that_of_the_saved_predictions(study):
@@ -201,3 +201,15 @@ def test_grey_data_gets_spurious_colours_and_their_groups(tmp_path):
     assert results["setup"]["channels"] == 3
     assert len(results["runs"][0]["sets"]["test"]["per_group"]) == 6
     assert "--alter spurious-colour" in results["command"]
+
+
+def test_any_study_lists_suspect_labels_and_useful_then_takes_over(data, tmp_path):
+    def listed(place="."):
+        with (tmp_path / place / "suspect-labels.csv").open(newline="") as file:
+            return [row["path"] for row in csv.DictReader(file)]
+
+    shiftproof.compare(data, out=tmp_path, methods="erm", **OPTIONS | {"epochs": 6})
+    assert set(listed()[:10]) <= {f"sites.npz[{index}]" for index in FLIPPED}
+    assert not set(listed()) & set(json.loads((tmp_path / "sets/test.json").read_text())["names"])
+    shiftproof.compare(data, out=tmp_path, methods="erm,useful", **OPTIONS | {"epochs": 6})
+    assert listed() == listed("runs/useful/seed-0")

@@ -85,6 +85,8 @@ def show_results(results: Mapping[str, Any], folder: Path) -> None:
     say(f"Report: {folder / 'report.html'}")
     if (pace := results.get("pace")) and pace["wrong_labels"]:
         say(f"Labels: {folder / pace['file']} lists {pace['wrong_labels']:,} that may be wrong")
+    elif (suspects := folder / "suspect-labels.csv").is_file():
+        say(f"Labels: {suspects} lists any that a model doubts")
 
 
 def show_check(found: Mapping[str, Any]) -> None:

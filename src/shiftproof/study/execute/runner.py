@@ -22,7 +22,7 @@ from shiftproof.methods.catalogue import BASELINE
 from shiftproof.methods.spec import Spec, parse_spec
 from shiftproof.models import saved
 from shiftproof.study.measure import interpolation
-from shiftproof.study.measure.hard_examples import save_hard_examples
+from shiftproof.study.measure.hard_examples import save_hard_examples, save_suspects
 from shiftproof.study.measure.inference import measure, model_stats
 from shiftproof.study.measure.loader import ModelLoader
 from shiftproof.study.measure.sharpness import measure_sharpness
@@ -158,12 +158,14 @@ class LocalRunner:
         _save(trained, run)
         shipped = self._loader.load(run)
         record = trained.record | model_stats(run, shipped, context.splits.train.images)
+        compute = self._loader.compute_for(spec.text, shipped)
         if trained.speed:
             error, fold = 1 - record["validation"]["accuracy"], seed if context.folds else None
-            compute = self._loader.compute_for(spec.text, shipped)
             save_hard_examples(
                 self.folder, run, trained.speed, shipped, context.splits.train, error, fold, compute
             )
+        elif seed == 0:
+            save_suspects(run, shipped, context.splits, compute)
         if trained.parents and spec.merging:
             digests = interpolation.save_parents(self.folder, trained.parents)
             record["parents"] = {"alpha": spec.merging.interpolation_weight(), "weights": digests}

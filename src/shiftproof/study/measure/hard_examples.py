@@ -8,19 +8,19 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from shiftproof.core import files
-from shiftproof.core.tables import write_csv
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.splits import Splits
 from shiftproof.evaluation.logits import Compute, compute_outputs
+from shiftproof.evaluation.suspects import FILE, suspects, write_suspects
 from shiftproof.methods.findings import LearningSpeed
 from shiftproof.models.classifier import Classifier, pool
-from shiftproof.study.storage.folder import WRONG_LABELS, RunFolder, StudyFolder, pictures_of
+from shiftproof.study.storage.folder import RunFolder, StudyFolder, pictures_of
 from shiftproof.study.storage.thumbnails import save_picture
 
 _CLASSES_SHOWN = 20
 _EXAMPLES_SHOWN = 6
 _SUSPECTS_SHOWN = 12
-_LEAST_ODDS = 3  # of another class against the label
-_COLUMNS = ("path", "label", "suggested", "suggested_probability", "label_probability")
+_FILE_UP_TO_0_2 = "wrong-labels.csv"
 
 
 def save_hard_examples(
@@ -60,12 +60,23 @@ def save_hard_examples(
 
     finished = pool(compute(model, train.images)["logits"])
     rows = likely_wrong(opinion(speed.logits, finished, labels, unseen_error), train)
-    write_csv(run.path / WRONG_LABELS, _COLUMNS, ([row[key] for key in _COLUMNS] for row in rows))
-    suspects = [row | {"picture": picture(row["index"])} for row in rows[:_SUSPECTS_SHOWN]]
-    run.write_note(
-        "pace",
-        {"epoch": speed.epoch, "classes": classes, "wrong_labels": len(rows), "suspects": suspects},
-    )
+    _write(run, rows)
+    shown = [row | {"picture": picture(row["index"])} for row in rows[:_SUSPECTS_SHOWN]]
+    found = {"file": FILE, "wrong_labels": len(rows), "suspects": shown}
+    run.write_note("pace", {"epoch": speed.epoch, "classes": classes, **found})
+
+
+def save_suspects(run: RunFolder, model: Classifier, splits: Splits, compute: Compute) -> None:
+    """The labels that a finished model doubts. Test labels are not for it to correct."""
+    rows = []
+    for images in filter(len, (splits.train, splits.validation, splits.calibration)):
+        rows += likely_wrong(pool(compute(model, images.images)["logits"]).exp(), images)
+    rows.sort(key=lambda row: row["label_probability"] - row["suggested_probability"])
+    _write(run, rows)
+
+
+def _write(run: RunFolder, rows: Sequence[Mapping[str, Any]]) -> None:
+    write_suspects(run.path, ((row["path"], row["label"], row["suggested"]) for row in rows))
 
 
 def opinion(warm_up: Tensor, finished: Tensor, labels: Tensor, unseen_error: float) -> Tensor:
@@ -80,10 +91,9 @@ def opinion(warm_up: Tensor, finished: Tensor, labels: Tensor, unseen_error: flo
 
 
 def likely_wrong(probabilities: Tensor, images: ImageSet) -> list[dict[str, Any]]:
-    """The images for which another class is far likelier than the label, the clearest first."""
+    """The images for which another class is likelier than the label, the most suspect first."""
     own = probabilities.gather(1, images.known_labels[:, None])[:, 0]
     top, suggested = probabilities.max(dim=1)
-    order = (top - own).argsort(descending=True, stable=True)
     return [
         {
             "index": index,
@@ -93,7 +103,7 @@ def likely_wrong(probabilities: Tensor, images: ImageSet) -> list[dict[str, Any]
             "suggested_probability": round(float(top[index]), 4),
             "label_probability": round(float(own[index]), 4),
         }
-        for index in order[(top > _LEAST_ODDS * own)[order]].tolist()
+        for index in suspects(probabilities, images.known_labels).tolist()
     ]
 
 
@@ -104,18 +114,21 @@ def first_hard_examples(
     for record in runs:
         run = folder.run(record["method"], record["seed"])
         if (speed := run.read_note("pace")) is not None:
-            # A copy that is there stays: the user may be ticking its rows off.
-            if not (folder.path / WRONG_LABELS).exists() and (run.path / WRONG_LABELS).exists():
-                files.write_bytes(
-                    folder.path / WRONG_LABELS, (run.path / WRONG_LABELS).read_bytes()
-                )
-            return {
-                "method": record["method"],
-                "seed": record["seed"],
-                "file": WRONG_LABELS,
-                **speed,
-            }
+            origin = {"method": record["method"], "seed": record["seed"]}
+            return origin | {"file": _FILE_UP_TO_0_2} | speed
     return None
+
+
+def publish_suspects(folder: StudyFolder, runs: Sequence[Mapping[str, Any]]) -> None:
+    """Copy the first list of `useful`, or else of any run, to beside the report."""
+    made = [folder.run(record["method"], record["seed"]) for record in runs]
+    made.sort(key=lambda run: run.read_note("pace") is None)
+    for name in (FILE, _FILE_UP_TO_0_2):
+        lists = [(run.path / name).read_bytes() for run in made if (run.path / name).is_file()]
+        copy = folder.path / name
+        # A copy that was changed stays: the user may be ticking its rows off.
+        if lists and (not copy.exists() or copy.read_bytes() in lists[1:]):
+            files.write_bytes(copy, lists[0])
 
 
 def _typical(chosen: Tensor, losses: Tensor, count: int) -> list[int]:

@@ -19,7 +19,7 @@ from shiftproof.methods.spec import Spec, parse_spec
 from shiftproof.models.damage import describe_damage, is_whole
 from shiftproof.report import results as views
 from shiftproof.report.page import render
-from shiftproof.study.measure.hard_examples import first_hard_examples
+from shiftproof.study.measure.hard_examples import first_hard_examples, publish_suspects
 from shiftproof.study.results import alarms, command_line
 from shiftproof.study.results.aggregate import summarise
 from shiftproof.study.results.run_metrics import RunScorer
@@ -34,6 +34,7 @@ def publish(folder: StudyFolder, manifest: Manifest, criteria: Criteria) -> Resu
     results["alarms"] = alarms.alarms(study, manifest)
     recommendation["reason"] = " ".join([*alarms.own_misses(study)[:1], recommendation["reason"]])
     results["warnings"] = [*results["warnings"], *_damaged_models(folder, results)]
+    publish_suspects(folder, results["runs"])
     formats.write_json(folder.results, results)
     write_page(folder, results)
     return results

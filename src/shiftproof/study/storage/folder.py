@@ -5,7 +5,7 @@ results.json, report.html   made from the rest, at any time
 sets/                       each labelled set's labels, units, groups and file names
 pictures/                   what the report shows
 runs/METHOD/seed-N/         model/, run.json (written last), logits/, and what only some runs
-                            have: saliency/, pace.json, wrong-labels.csv, sharpness.json,
+                            have: saliency/, pace.json, suspect-labels.csv, sharpness.json,
                             merging.json
 runs/METHOD/final/          after folds, the recommended method's model
 parents/                    the weights that averaged models lie between
@@ -32,7 +32,6 @@ from shiftproof.training import checkpoints
 from shiftproof.verdict import GroundTruth
 
 FORMAT = 1
-WRONG_LABELS = "wrong-labels.csv"
 
 
 @dataclass(frozen=True)

@@ -7,20 +7,25 @@ import warnings
 from functools import partial
 from pathlib import Path
 
-from benchmarks.field import tables, trials
+from benchmarks.field import checks, methods, tables, trials
 from benchmarks.field.shift import Shift
 from shiftproof import InputWarning
 from shiftproof.core import files
 from shiftproof.core.allocator import keep_freed_memory
 
-DRAWS = {
-    "frozen": 100,
-    "random_labels": 100,
-    "skewed": 24,
-    "options": 10,
-    "catching": 100,
-    "commands": 2,
+TRIALS = {
+    "frozen": (trials.frozen, 100),
+    "random_labels": (trials.random_labels, 100),
+    "skewed": (trials.skewed, 24),
+    "options": (trials.options, 10),
+    "catching": (trials.catching, 100),
+    "batches": (checks.batches, 100),
+    "suspects": (checks.suspects, 3),
+    "commands": (trials.commands, 2),
+    "methods": (methods.methods, 2),
 }
+"""Each with its usual number of draws."""
+_FOR_METHODS = ("meters", "blood", "maize")  # Here the frozen members fall short.
 
 
 def main() -> None:
@@ -29,19 +34,18 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("studies/field"), help="for the results")
     parser.add_argument("--draws", type=int, help="for each trial; each has a default of its own")
     parser.add_argument("--shifts", nargs="+", metavar="NAME", help="all by default")
-    parser.add_argument("--only", nargs="*", choices=DRAWS, default=list(DRAWS), metavar="TRIAL")
+    parser.add_argument("--only", nargs="*", choices=TRIALS, default=list(TRIALS), metavar="TRIAL")
     arguments = parser.parse_args()
     keep_freed_memory()
     warnings.simplefilter("ignore", InputWarning)
     for name in arguments.shifts or sorted(x.parent.name for x in arguments.root.glob("*/field")):
         shift, scratch = None, arguments.out / "scratch" / name
         for trial in arguments.only:
-            work = (
-                partial(trials.commands, scratch=scratch)
-                if trial == "commands"
-                else getattr(trials, trial)
-            )
-            for draw in range(arguments.draws or DRAWS[trial]):
+            work, draws = TRIALS[trial]
+            if trial == "methods" and name not in _FOR_METHODS:
+                continue
+            work = partial(work, scratch=scratch) if trial in ("commands", "methods") else work
+            for draw in range(arguments.draws or draws):
                 if not (path := arguments.out / trial / f"{name}-{draw}.json").exists():
                     with tempfile.TemporaryDirectory() as folder:
                         shift = shift or Shift.read(arguments.root / name, Path(folder))

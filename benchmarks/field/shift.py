@@ -14,6 +14,7 @@ from shiftproof.core.seeds import generator
 from shiftproof.field.job import FieldJob
 from shiftproof.field.labelling.answers import UNLABELLED, Answers, followed, in_turns
 from shiftproof.field.options import AutoOptions
+from shiftproof.field.results.outcome import Outcome
 from shiftproof.field.solving.problem import Problem
 from shiftproof.field.solving.solution import Solution
 from shiftproof.field.solving.teaching import worth_teaching
@@ -36,15 +37,18 @@ class Shift:
     problem: Problem
     labels: Tensor
     files: list[Path]
+    outcome: Outcome
 
     @classmethod
     def read(cls, folder: Path, scratch: Path) -> "Shift":
-        options = AutoOptions(field=folder / "field", units=units_of(folder), fine_tune=False)
+        options = AutoOptions(field=folder / "field", units=units_of(folder))
         with FieldJob.opened(folder / "train", options, scratch, Progress(False)) as job:
             job.read()
             outcome = job.solve()
         files = [outcome.field.listing.source.files[row] for row in outcome.field.rows]
-        return cls(folder, outcome.classes, outcome.posed.problem, outcome.answers.codes, files)
+        return cls(
+            folder, outcome.classes, outcome.posed.problem, outcome.answers.codes, files, outcome
+        )
 
     def halves(self, draw: int, *, skewed: bool = False) -> tuple[Tensor, Tensor]:
         """The half that `auto` is given, in a random order, and the half that scores it.

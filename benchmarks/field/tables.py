@@ -24,11 +24,14 @@ def lines(out: Path) -> Iterator[str]:
     if "frozen" in found:
         for key in ("answered", "wrong answers", "answered at 0.8"):
             yield from _table(key, {x: _where(found["frozen"], labels=x) for x in ROUNDS}, key)
-    if "options" in found:
-        names = dict.fromkeys(row["option"] for own in found["options"].values() for row in own)
-        yield from _table(
-            "option", {x: _where(found["options"], option=x) for x in names}, "balanced"
-        )
+    for trial, kind, key in (
+        ("options", "option", "balanced"),
+        ("methods", "method", "balanced"),
+        ("suspects", "finder", "flips"),
+        ("batches", "batch", "flagged"),
+    ):
+        names = dict.fromkeys(row[kind] for own in found.get(trial, {}).values() for row in own)
+        yield from _table(kind, {x: _where(found[trial], **{kind: x}) for x in names}, key)
     for aim, key in (("cost", "cost"), ("recall", "recall"), ("recall", "false alarms")):
         rows = {x: _where(found.get("catching", {}), aim=aim, labels=x) for x in ROUNDS}
         yield from _table(f"--{aim}: {key}", rows, key)
@@ -58,7 +61,7 @@ def _where(rows: Rows, **wanted: object) -> Rows:
 
 
 def _table(title: str, rows: dict[object, Rows], key: str) -> Iterator[str]:
-    if not (names := list(max(rows.values(), key=len))):
+    if not (names := list(max(rows.values(), key=len, default=()))):
         return
     yield f"\n| {title} | {' | '.join(names)} | The first five | The others |"
     yield "|---|" + "--:|" * (len(names) + 2)

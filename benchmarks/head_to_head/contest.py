@@ -15,9 +15,9 @@ import numpy as np
 import torch
 
 import shiftproof
-from benchmarks.field.trials import halves
 from benchmarks.head_to_head import environments
 from shiftproof.core.progress import Progress
+from shiftproof.core.seeds import generator
 from shiftproof.core.tables import write_csv
 from shiftproof.data.sources import open_data
 from shiftproof.field.members.extraction import extract
@@ -95,7 +95,7 @@ class Contest:
     @cached_property
     def _halves(self) -> list[list[Path]]:
         files = open_data(self.folder / "field")["train"].files
-        first = next(halves(torch.arange(len(files)), 0))
+        first = torch.randperm(len(files), generator=generator(0, "halves")).chunk(2)
         return [[files[row].absolute() for row in rows.tolist()] for rows in first]
 
     @property

@@ -87,6 +87,11 @@ class Tuner:
     def has_started(self) -> bool:
         return Network.read(self._start_file) is not None
 
+    def started(self) -> Network:
+        start = Network.read(self._start_file)
+        assert start is not None
+        return start
+
     def train_start(self, check: Callable[[], None]) -> None:
         """`check` is called after each step, and may raise."""
         for other in self.folder.glob("trained-*"):  # They belong to other training images.
@@ -195,8 +200,7 @@ class Tuner:
 
     def _networks(self, images: Pixels, answers: Answers, classes: Sequence[str]) -> list[Network]:
         """The start stands in for a network that is missing, and for all if they cannot serve."""
-        start = Network.read(self._start_file)
-        assert start is not None
+        start = self.started()
         networks = [Network.read(file) or start for file in self._fold_files(classes)]
         labelled = set(images.subset((answers.codes >= 0).nonzero().flatten()).digests())
         has_lost_labels = any(each.labels.keys() - labelled for each in networks)

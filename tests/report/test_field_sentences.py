@@ -108,8 +108,10 @@ def test_mostly_junk_asks_for_a_class():
     )
 
 
-def test_a_poor_model_of_one_s_own_is_sent_to_auto():
-    results = field_results({(0, 0): 15, (0, 1): 10, (1, 1): 15, (1, 0): 10})
+@pytest.mark.parametrize("is_silent", [False, True])
+def test_a_poor_or_silent_model_of_one_s_own_is_sent_to_auto(is_silent):
+    poor = {(0, 0): 15, (0, 1): 10, (1, 1): 15, (1, 0): 10}
+    results = field_results(GOOD if is_silent else poor, unverified=is_silent)
     del results["auto"]
     _, command = next_step(results | {"kind": "field-evaluation"}, "r")
     assert "auto TRAINING_IMAGES --field /home/ann/secret/march --labels r/labels.csv" in command

@@ -1,7 +1,7 @@
 """This model against the one for the earlier field, and the history of the folder's models."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -64,7 +64,7 @@ def rival_of(outcome: Outcome, folder: FieldFolder) -> Rival | None:
     drawn = answers.random.rows
     seen = torch.zeros(len(answers.units), dtype=torch.bool)
     seen[drawn] = among(model.seen, field.images.subset(drawn))
-    evidence = Evidence.of(answers.units, seen=seen, drawn=drawn)
+    evidence = replace(Evidence.of(answers.units, seen=seen, drawn=drawn), worth=answers.worth)
     if model.preprocessing.geometry != outcome.team.canvas or len(evidence) < FEWEST_RANDOM:
         return None
 

@@ -11,7 +11,7 @@ from shiftproof.report.field.wording import span
 
 _NARROW = 0.1  # An interval of this width is as good as most decisions need.
 _FEWEST_TO_CATCH = 5
-_OFTEN_MISSED = 0.25
+_OFTEN_MISSED, _MOSTLY = 0.25, 0.5
 _HOW = "Open label.html, label the images in their order, and save. Then give that file to:"
 _SUSPECTS = (
     "Check the training labels, starting with suspect-labels.csv, and add training images of the "
@@ -55,8 +55,6 @@ def next_step(results: Record, out: str) -> tuple[str, str]:
     """What to do, and the command for it. `out` is the folder of the results."""
     trains, model = results["kind"] == "auto", results["recommendation"]["model"]
     text, step, about = advice(results["field"], findings.own_model(results), trains=trains)
-    if step == "use" and not trains and results["recommendation"]["thresholds"].get("unverified"):
-        text, step = "Give these labels to auto, so that the model answers.", "make"
     again, field = results["command_without_labels"], results["setup"]["field"]
     if step == "use":
         return text, shlex.join(
@@ -122,6 +120,8 @@ def _to_mend(field: Record, auto: Record, trains: bool) -> Advice | None:
 
 
 def _to_finish(field: Record, auto: Record, trains: bool) -> Advice:
+    if not trains and field["abstention"]["rate"] > _MOSTLY:
+        return Advice("The model answers few of these images. Let auto fit one to them.", "make")
     if auto.get("unmet"):
         return _more(field, "The guarantee needs a larger --max-error, or more labels.")
     for row in findings.watched(field):

@@ -70,7 +70,8 @@ def _sections(results: Record) -> dict[str, str]:
 def _to_hand_on(results: Record, folder: Path) -> Record:
     """With no path above the data's folder."""
     commands = {key: shlex.split(results[key]) for key in ("command", "next")}
-    given = [*commands["command"], str(folder.absolute())]
+    # Only a warning can name the place that the folder was moved to.
+    given = commands["command"] + [str(folder) for x in results["warnings"] if str(folder) in x]
     own = without_folders({**results, **commands}, given)
     return {**own, **{key: shlex.join(own[key]) for key in commands}}
 

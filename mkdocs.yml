@@ -16,6 +16,7 @@ nav:
   - Tutorial: tutorial.md
   - How to:
       - A model for the field: field.md
+      - The app: app.md
       - Labelling the field: labelling.md
       - Deploying a model: shipping.md
       - Auditing a classifier: audit.md

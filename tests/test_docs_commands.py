@@ -85,9 +85,11 @@ def quickly(line):
         is_pretrained = re.search("--pretrained|a1_in1k|saved_model|wise", line)
         line = re.sub(r" --model \S+", "", line)  # In compare, a later one would be added.
         line += " --model saved_model" if is_pretrained else " --model tiny-cnn"
-    if kind == "auto":
+    if kind == "app":
+        line += " --no-browser"
+    if kind in ("app", "auto"):
         line = re.sub(r" --model \S+", "", line) + " --model saved_model --precision float32"
-    if kind in ("auto", "compare", "evaluate", "train"):
+    if kind in ("app", "auto", "compare", "evaluate", "train"):
         line += " --out new"
     if kind in ("compare", "evaluate"):
         line += " --corruptions none"
@@ -127,6 +129,7 @@ def test_a_command_of_the_manual_runs(line, folder, monkeypatch, capsys):
         status = run(line, monkeypatch)
     else:
         monkeypatch.setattr("shiftproof.study.measure.sharpness.IMAGES", 4)
+        monkeypatch.setattr("shiftproof.app.live.LiveJob.learn", lambda live: live.job.read())
         if "theirs.onnx" in line:
             torch.onnx.export(toys.tiny_cnn().eval(), (torch.zeros(1, 3, 8, 8),), "theirs.onnx")
         if "DIR" in line:

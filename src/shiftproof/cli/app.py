@@ -11,7 +11,7 @@ import typer
 
 import shiftproof
 from shiftproof.cli import tables
-from shiftproof.cli.commands import images, models, reproduce, studies
+from shiftproof.cli.commands import images, live, models, reproduce, studies
 from shiftproof.core.allocator import keep_freed_memory
 from shiftproof.core.errors import InputError, InputWarning, warn
 from shiftproof.core.files import unwritable
@@ -45,7 +45,7 @@ def overview(
 
 
 for command in (
-    *(studies.auto, studies.demo, studies.compare, models.train, studies.evaluate),
+    *(studies.auto, live.app, studies.demo, studies.compare, models.train, studies.evaluate),
     *(models.predict, models.export, models.calibrate, models.adapt, models.merge),
     *(images.corrupt, images.check, studies.report, reproduce.reproduce),
 ):

@@ -1,7 +1,7 @@
 """From a listing to an `ImageSet`: check first, decode afterwards."""
 
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -94,6 +94,13 @@ class Source:
 
     def without_labels(self) -> "Source":
         return Source(replace(self._listing, labels=None), self._shown)
+
+    def renamed(self, names: Mapping[str, str]) -> "Source":
+        """The classes keep their order."""
+        if self._labels is None:
+            return self
+        labels = replace(self._labels, names=tuple(names.get(x, x) for x in self.classes))
+        return Source(replace(self._listing, labels=labels), self._shown)
 
     def shown_as(self, geometry: Geometry) -> "Source":
         """The same set, whose pictures have this geometry's pixel range and bands."""

@@ -21,7 +21,7 @@ from typing import Any, Literal
 
 from shiftproof.core import files, formats, out_folder
 from shiftproof.core.errors import InputError, warn
-from shiftproof.field.labelling.renaming import Landmarks
+from shiftproof.field.labelling.renaming import Landmarks, Names
 from shiftproof.jobs.folder import JobFolder
 from shiftproof.models import saved
 from shiftproof.models.damage import describe_damage, is_whole
@@ -66,6 +66,13 @@ class FieldFolder(JobFolder):
     def keep_landmarks(self, landmarks: Landmarks) -> None:
         if landmarks != self.landmarks:
             self.write_manifest((self.read_manifest() or {}) | {"landmarks": landmarks})
+
+    @property
+    def names(self) -> Names:
+        return (self.read_manifest() or {}).get("names", {})
+
+    def keep_names(self, names: Names) -> None:
+        self.write_manifest((self.read_manifest() or {}) | {"names": names})
 
     def models(self) -> list[Path]:
         """Those that are whole, the newest first."""

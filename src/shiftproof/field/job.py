@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ from shiftproof.field.images.sample import FieldImages, rows_to_read
 from shiftproof.field.labelling import asking, renaming
 from shiftproof.field.labelling.answers import FEWEST_RANDOM, Answers
 from shiftproof.field.labelling.asking import Examples
+from shiftproof.field.labelling.spelling import tidy_name
 from shiftproof.field.labelling.to_label import Ask
 from shiftproof.field.members.knowing import Knowing
 from shiftproof.field.members.team import Posed, Team
@@ -79,6 +80,11 @@ class FieldJob:
         assert self.inputs.listing is not None
         return self.inputs.listing
 
+    @property
+    def labels_held(self) -> AbstractContextManager[object]:
+        """Nobody changes the labels or the classes within this block."""
+        return self._labelling
+
     def examples(self) -> Examples:
         return self._examples
 
@@ -98,18 +104,24 @@ class FieldJob:
 
     def add_class(self, name: str) -> None:
         with self._changing_labels():
+            renaming.check_free(name, self.listing.ledger, self.folder.names)
             self.listing.ledger.add_classes([name])
 
     def rename_class(self, old: str, new: str) -> None:
-        """To the name of another class, it joins that one."""
-        if old not in self.listing.ledger.added:
-            raise InputError(
-                f"{old!r} has its name from the command. Rename it there, or rename its folder of "
-                "training images, and start again. Its labels follow a renamed folder."
-            )
-        with self._changing_labels():
-            self.listing.ledger.add_classes([new])
-            self.listing.ledger.rename({old: self.listing.ledger.spelling.meanings(new)[0]})
+        """The folder remembers it, so the data and the command can keep the old name."""
+        if old not in self.listing.offered:
+            raise InputError(f"There is no class {old!r}.")
+        with self._working, self._labelling:
+            names = {old: tidy_name(new)}
+            renaming.check_free(new, self.listing.ledger, self.folder.names, old)
+            self.folder.keep_names(renaming.joined(self.folder.names, names))
+            self.listing.rename(names)
+            self.inputs = self.inputs.renamed(names)
+            vars(self).pop("_examples", None)
+            if team := getattr(self, "_team", None):
+                train = replace(team.train, classes=self.inputs.training_classes)
+                self._team = replace(team, inputs=self.inputs, train=train)
+            self.listing.ledger.write()
 
     def decide(
         self, *, cost: Mapping[str, float], recall: Mapping[str, float], coverage: float | None
@@ -201,9 +213,8 @@ class FieldJob:
 
     @contextmanager
     def _changing_labels(self) -> Iterator[None]:
-        with self._labelling:
+        with self._labelling, self.listing.ledger.changing():
             yield
-            self.listing.ledger.write()
 
     def _marks(self) -> Marks | None:
         with self._labelling:

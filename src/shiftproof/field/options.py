@@ -78,6 +78,20 @@ class AutoOptions(FieldOptions, NetworkOptions, WorkerOptions):
             known = ", ".join([INT8, *PRECISIONS])
             raise InputError(f"Unknown precision {self.precision!r}. Choose {known}.")
 
+    def renamed(self, names: Mapping[str, str]) -> "AutoOptions":
+        """`normal` keeps the data's own name."""
+        if not names:
+            return self
+        by_class: dict[str, Any] = {
+            option: {names.get(name, name): x for name, x in getattr(self, option).items()}
+            for option in ("cost", "recall", "describe")
+        }
+        classes, added = (
+            [names.get(name, name) for name in own] or None
+            for own in (self.class_names, self.added_classes)
+        )
+        return dataclasses.replace(self, classes=classes, add_class=added, **by_class)
+
     def check_names(self, classes: Sequence[str]) -> None:
         for option, names in (("--cost", self.costs), ("--recall", self.recalls)):
             if unknown := [name for name in names if name not in classes]:

@@ -35,13 +35,21 @@ _NORMAL = (
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """The training data and the field, listed but not yet read. One of the two may be missing."""
+    """The training data and the field, listed but not yet read. One of the two may be missing.
+
+    `as_given` are the training images' classes before any was renamed in the app.
+    """
 
     source: Source | None
     listing: FieldListing | None
     options: AutoOptions
     progress: Progress
+    as_given: tuple[str, ...] = ()
     pool: Pool | None = None
+
+    def renamed(self, names: renaming.Names) -> "Inputs":
+        source = self.source and self.source.renamed(names)
+        return replace(self, source=source, options=self.options.renamed(names))
 
     @property
     def training_classes(self) -> tuple[str, ...]:
@@ -50,7 +58,7 @@ class Inputs:
     @property
     def normal(self) -> int | None:
         """The training class that has no defect."""
-        classes = self.source.classes if self.source else ()
+        classes = self.as_given
         if self.options.normal is not None:
             return None if self.options.normal == "none" else classes.index(self.options.normal)
         words = [match_key(name.replace("_", " ").replace("-", " ")) for name in classes]
@@ -104,6 +112,10 @@ def open_inputs(
     if (data is None) == (options.classes is None):
         raise InputError("Give either labelled images as DATA, or the classes' names as --classes.")
     source = None if data is None else open_data(data, reading=options)["train"]
+    as_given = source.classes if source else ()
+    both = {*(as_given or options.class_names)}  # Data that has both names has two classes.
+    names = {old: new for old, new in folder.names.items() if not {old, new} <= both}
+    source, options = source and source.renamed(names), options.renamed(names)
     classes = source.classes if source else options.class_names
     if options.field is None and (source is None or len(classes) < 2):
         found = f"{source.origin}: has only the class" if source else "--classes: no images show"
@@ -111,17 +123,19 @@ def open_inputs(
     listing = None
     if options.field is not None:
         change = renaming.change_since(folder.landmarks, source)
-        listing = FieldListing.open(options, folder.path, classes, options.added_classes, change)
+        listing = FieldListing.open(
+            options, folder.path, classes, options.added_classes, change, names
+        )
     first = source or (listing and listing.source)
     assert first
     shown = with_range(options.applied_to(Geometry(3, 1, 1, squash=True)), first)
     offered = listing.offered if listing else classes
     zero_shot.sentences_about(sorted(offered), options.prompt, options.describe)
     options.check_names(offered)
-    if options.normal not in (None, "none", *(classes if source else ())):
+    if options.normal not in (None, "none", *as_given):
         raise InputError(
             f"--normal {options.normal}: no training class has that name"
-            f"{did_you_mean(str(options.normal), classes)}. Give one of {a_few(classes)}."
+            f"{did_you_mean(str(options.normal), as_given)}. Give one of {a_few(as_given)}."
         )
     lines = (
         [f"Training: {counted(len(source), 'image')}: {source.describe_classes()}"]
@@ -135,4 +149,4 @@ def open_inputs(
         lines.append(f"Field: {counted(len(listing), 'image')}, with {labels}")
     progress.note("\n".join(lines))
     settled = replace(options, pixel_range=shown.pixel_range)
-    return Inputs(source and source.shown_as(shown), listing, settled, progress)
+    return Inputs(source and source.shown_as(shown), listing, settled, progress, as_given)

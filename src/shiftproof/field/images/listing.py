@@ -20,7 +20,7 @@ from shiftproof.field.labelling.answers import CANT_TELL_CODE, JUNK, UNLABELLED
 from shiftproof.field.labelling.labels import enter_labels
 from shiftproof.field.labelling.ledger import Ledger
 from shiftproof.field.labelling.record import TEACH
-from shiftproof.field.labelling.renaming import Change
+from shiftproof.field.labelling.renaming import Change, Names
 from shiftproof.field.labelling.spelling import CANT_TELL, NONE_OF_THESE
 from shiftproof.field.options import FieldOptions
 
@@ -67,19 +67,19 @@ class FieldListing:
         classes: Sequence[str],
         added: Sequence[str] = (),
         change: Change | None = None,
+        names: Names | None = None,
     ) -> "FieldListing":
         """Reads and checks every label, and writes nothing."""
         assert options.field is not None
-        source, tables = open_field(options.field, options, [*classes, *added])
+        source, tables = open_field(options.field, options, [*classes, *added, *(names or ())])
+        source = source.renamed(names or {})
         ledger = Ledger(folder, Identities(source), classes)
         ledger.add_classes(added)
-        ledger.rename(change.renamed if change else {})
+        ledger.rename(renaming.joined(names or {}, change.renamed if change else {}))
         content = enter_labels(ledger, [*tables, *options.given_labels], options)
         renaming.check_classless(ledger, change.before if change else None)
-        names = _own_classes(source, ledger)
-        own = (
-            [names[label] for label in source.labels] if names and source.labels is not None else []
-        )
+        known = _own_classes(source, ledger)
+        own = [known[x] for x in source.labels] if known and source.labels is not None else []
         return cls(source.without_labels(), ledger, own, content)
 
     def __len__(self) -> int:
@@ -90,6 +90,14 @@ class FieldListing:
         """A class that was added is offered before it has its first label."""
         names = (*self.ledger.classes, *self.ledger.added)
         return names if len(names) > 1 else (*names, DEFECTIVE)
+
+    def rename(self, names: Names) -> None:
+        ledger = self.ledger
+        ledger.add_classes(self.offered)
+        ledger.classes = tuple(names.get(name, name) for name in ledger.classes)
+        ledger.rename(names)
+        self.own = [name and names.get(name, name) for name in self.own]
+        vars(self).pop("_own_names", None)
 
     def marks(self) -> Marks:
         ledger = self.ledger

@@ -1,7 +1,8 @@
 """A folder's labels, each tied to its picture. A new one replaces an old one, and none is lost."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -132,6 +133,18 @@ class Ledger:
         """The labels that name no class any more."""
         spelling, standing = self.spelling, filter(None, map(self.standing, self._rows))
         return [entry for entry in standing if len(spelling.meanings(entry.label)) != 1]
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """The block's changes are on disk after it, or else undone."""
+        before = [*self.entries], self.added, {**self._rows}
+        history = defaultdict(list, {key: [*own] for key, own in self._history.items()})
+        try:
+            yield
+            self.write()
+        except BaseException:
+            (self.entries, self.added, self._rows), self._history = before, history
+            raise
 
     def write(self) -> None:
         """Whole or not at all. The caller holds the folder's lock."""

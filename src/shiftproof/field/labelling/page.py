@@ -113,6 +113,10 @@ def for_browser(picture: Image.Image, side: int, kind: str) -> tuple[bytes, str]
     return encoded(bare, kind, **options), f"image/{kind}"
 
 
+def data_uri(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
 def _images(
     asked: Sequence[Shown],
     picture: Callable[[int], Image.Image],
@@ -147,5 +151,4 @@ def _earlier_pictures(page: Path) -> dict[str, str]:
 
 
 def _uri(picture: Image.Image, side: int) -> str:
-    content, media_type = for_browser(picture, side, "webp")
-    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+    return data_uri(*for_browser(picture, side, "webp"))

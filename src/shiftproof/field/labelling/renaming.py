@@ -1,4 +1,4 @@
-"""Labels follow a class whose training folder was renamed."""
+"""Labels follow a class that was renamed, in the app or by its folder of training images."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -10,10 +10,27 @@ from shiftproof.core.text import a_few, counted
 from shiftproof.data.source import Source
 from shiftproof.field.images.identity import Identities
 from shiftproof.field.labelling.ledger import Ledger
+from shiftproof.field.labelling.spelling import loose
 
 Landmarks = Mapping[str, Sequence[str]]
 """For each class, the identities of a few of its training images."""
+Names = Mapping[str, str]
+"""From each earlier name of a class that was renamed in the app, to its name now."""
 _EACH = 3
+
+
+def joined(earlier: Names, later: Names) -> Names:
+    names = {old: later.get(new, new) for old, new in earlier.items()} | {**later}
+    return {old: new for old, new in names.items() if old != new}
+
+
+def check_free(name: str, ledger: Ledger, names: Names, owner: str | None = None) -> None:
+    """An earlier name stays taken, since the data may still have it."""
+    if not loose(name):
+        raise InputError("Give the class a name.")
+    earlier = [new for old, new in names.items() if loose(old) == loose(name)]
+    if taken := {*ledger.spelling.meanings(name), *earlier} - {owner}:
+        raise InputError(f"That name already stands for {min(taken)!r}. Choose another.")
 
 
 def landmarks_of(training: Source) -> Landmarks:

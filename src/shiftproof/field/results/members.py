@@ -47,6 +47,14 @@ def setup(outcome: Outcome, folder: FieldFolder) -> dict[str, Any]:
 
 
 def model_results(outcome: Outcome, saved: Path) -> dict[str, Any]:
+    return unsaved_results(outcome) | {
+        "size_limit": _cost_of_the_size_limit(outcome),
+        "megabytes": sum(file.stat().st_size for file in saved.iterdir()) / 1e6,
+    }
+
+
+def unsaved_results(outcome: Outcome) -> dict[str, Any]:
+    """Those that are quick, and need no file."""
     posed, solution, source = outcome.posed, outcome.solution, outcome.inputs.source
     known, used = posed.problem.knowledge, posed.problem.members
     trust, pooled = known.training.trust, known.pooled(used)
@@ -82,8 +90,6 @@ def model_results(outcome: Outcome, saved: Path) -> dict[str, Any]:
             }
             for index, each in enumerate(posed.members)
         ],
-        "size_limit": _cost_of_the_size_limit(outcome),
-        "megabytes": sum(file.stat().st_size for file in saved.iterdir()) / 1e6,
         "notes": list(outcome.team.plan.notes),
         "training_accuracy": rate(outcome.at_home, guesses == known.labels) if measures else None,
         "training_mix": [count / max(1, sum(counts)) for count in counts],

@@ -1,0 +1,1 @@
+"""`shiftproof app`: a live page on the open field job."""

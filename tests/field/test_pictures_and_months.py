@@ -59,6 +59,7 @@ def test_new_pictures_under_old_names_get_no_label_and_the_old_ones_still_train(
         shutil.copy(tmp_path / "others" / new, job.field / old)
     for _ in range(2):
         results = job.run(labels=job.labels)
+        assert "20 labels here were given to pictures that others" in results["warnings"][0]
         assert (counts(results), results["field"]["accuracy"]) == ((0, 0, 20), None)
         assert results["auto"]["trained_on"] == 20
 

@@ -33,7 +33,8 @@ def write_parts(folder, count, seed, every=0):
     return truth
 
 
-def test_good_parts_alone_find_defects_that_only_the_labels_name(tmp_path):
+@pytest.mark.parametrize("is_exported", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_good_parts_alone_find_defects_that_only_the_labels_name(tmp_path, is_exported):
     model = save_vision_model(tmp_path / "dino", image_size=32, initializer_range=0.05)
     transformers.ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(model)
     write_parts(tmp_path / "train/good", 40, 0)
@@ -41,7 +42,10 @@ def test_good_parts_alone_find_defects_that_only_the_labels_name(tmp_path):
     options = {"field": tmp_path / "field", "model": model, "out": tmp_path / "out", **FROZEN}
 
     def said():
-        found = shiftproof.predict(tmp_path / "out/model", [tmp_path / "new" / x for x in new])
+        file, model = tmp_path / "model.onnx", tmp_path / "out/model"
+        file.unlink(missing_ok=True)
+        model = shiftproof.export(model, out=file) if is_exported else model
+        found = shiftproof.predict(model, [tmp_path / "new" / x for x in new])
         return found, np.array([label == "spot" for label in new.values()])
 
     results = shiftproof.auto(tmp_path / "train", **options)
@@ -50,7 +54,7 @@ def test_good_parts_alone_find_defects_that_only_the_labels_name(tmp_path):
     found, is_spot = said()
     odds = np.array([x.confidence if x.label == "defective" else 1 - x.confidence for x in found])
     assert auroc(odds[~is_spot], odds[is_spot]) > 0.85
-    assert {each.reason for each in found} == {"unverified"}
+    assert {(each.abstain, each.reason) for each in found} == {(True, "unverified")}
 
     labels = next_labels(tmp_path / "out", truth, 20)
     with pytest.raises(InputError, match="did you mean 'good'"):

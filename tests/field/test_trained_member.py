@@ -123,6 +123,14 @@ def test_a_stopped_run_leaves_a_model_with_the_new_labels(job, tmp_path, monkeyp
         shiftproof.auto(job.data, out=out, labels=next_labels(out, job.truth, 20), **job.options)
     assert not shiftproof.load(out / "model").thresholds.unverified
     assert right(out / "model", job) > 0.75
+    stopped = snapshot(out / "model")
+    shiftproof.auto(job.data, out=out, fine_tune=False, **job.options)
+    assert snapshot(out / "previous/2/model") == stopped
+
+
+def test_new_batch_statistics_cannot_spoil_it(job, tmp_path):
+    with pytest.raises(shiftproof.InputError, match="with these images as --field"):
+        shiftproof.adapt(job.out / "model", job.root / "new", out=tmp_path)
 
 
 def test_training_in_the_background_ends_when_it_is_told_to(job, tmp_path):

@@ -11,7 +11,9 @@ from shiftproof.core.seeds import generator
 from shiftproof.data.image_set import ImageSet
 from shiftproof.data.pixels import Images
 from shiftproof.evaluation.logits import compute_logits
+from shiftproof.models.backbone import Backbone
 from shiftproof.models.classifier import Classifier
+from shiftproof.models.readouts import POOLED
 
 _BATCH = 64
 _PRIOR = 16  # The old statistics count as this many images, which steadies a small sample.
@@ -21,6 +23,11 @@ _BatchNorm = nn.modules.batchnorm._BatchNorm
 
 
 def check_adaptable(model: nn.Module, name: str) -> None:
+    if any(isinstance(x, Backbone) and x.readout != POOLED for x in model.modules()):
+        raise InputError(
+            f"{name} comes from `auto`, whose head fits only the features as they are. Run "
+            "`shiftproof auto` with these images as --field."
+        )
     if not _batch_norms(model):
         raise InputError(
             f"{name} has no batch norm, so it has no statistics to adapt. That takes a "

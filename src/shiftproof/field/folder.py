@@ -29,7 +29,7 @@ from shiftproof.models.sharing import share_networks
 from shiftproof.report.field.page import render
 
 FORMAT = 1
-IDENTITY, INTERIM = "identity", "interim"
+IDENTITY = "identity"
 _COMMANDS = {"auto": "auto", "field-evaluation": "evaluate --field"}
 
 Kind = Literal["auto", "field-evaluation"]
@@ -41,6 +41,7 @@ class FieldFolder(JobFolder):
         self.model = path / "model"
         self.backbones = path / "backbones"
         self.labelled = path / "labelled"
+        self._holds_interim = False
         self.study = path / "study"
 
     def check_ours(self, kind: Kind) -> None:
@@ -87,8 +88,8 @@ class FieldFolder(JobFolder):
         except InputError:
             return None
 
-    def replace_model(self, write: Callable[[Path], None]) -> Path | None:
-        """Returns where the old model went. One that only stood in for this one is dropped."""
+    def replace_model(self, write: Callable[[Path], None], *, interim: bool) -> Path | None:
+        """Returns where the old model went. An `interim` one stays only if the job ends with it."""
         if self.model.exists() and not is_whole(self.model):
             warn(describe_damage(self.model, "It was made again."))
         new, old, kept = (*(self.path / f".{x}{files.PARTIAL}" for x in ("model", "old")), None)
@@ -96,7 +97,7 @@ class FieldFolder(JobFolder):
             shutil.rmtree(leftover, ignore_errors=True)
         write(new)
         try:
-            if self.described(INTERIM):
+            if self._holds_interim:
                 self.model.rename(old)
             elif self.model.exists():
                 places = (self.path / "previous" / str(number) for number in count(1))
@@ -109,6 +110,7 @@ class FieldFolder(JobFolder):
             new.rename(self.model)
         except OSError as error:
             raise files.unwritable(self.model, error.strerror) from error
+        self._holds_interim = interim
         shutil.rmtree(old, ignore_errors=True)
         if kept and is_whole(kept / self.model.name):
             share_networks(kept / self.model.name, self.models())

@@ -10,6 +10,7 @@ from shiftproof.data.readers.sheet import Row, refuse
 from shiftproof.data.reading import AS_FOUND, Reading
 from shiftproof.field.labelling import tables
 from shiftproof.field.labelling.ledger import Ledger
+from shiftproof.field.labelling.matching import as_listed
 from shiftproof.field.labelling.record import RECORD, content_of
 from shiftproof.field.labelling.spelling import CANT_TELL
 from shiftproof.field.labelling.tables import Given, LabelMap
@@ -67,6 +68,13 @@ def _news_in(
     # Another table under the same name may repeat a few rows by chance.
     seen = before & now if 2 * len(before & now) >= len(before) else set()
     ledger.forget(before - seen)
+    paths = set(map(as_listed, ledger.pictures.paths))
+    if gone := [x for x in ledger.elsewhere() if x.typed & seen and x.path in paths]:
+        warn(
+            f"{table}: {counted(len(gone), 'label')} here were given to pictures that others have "
+            f"since replaced, such as {gone[0].path!r}, and stay with those. If the rows mean the "
+            "new pictures, give them in a table of another name, or in to-label.csv."
+        )
     return tables.understand(table, rows, ledger, listed, seen)
 
 

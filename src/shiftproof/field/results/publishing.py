@@ -10,7 +10,7 @@ import torch
 
 from shiftproof.data.sources import Data
 from shiftproof.evaluation.suspects import write_suspects
-from shiftproof.field.folder import IDENTITY, INTERIM, FieldFolder
+from shiftproof.field.folder import IDENTITY, FieldFolder
 from shiftproof.field.results import document, drift, gallery, members, succession
 from shiftproof.field.results.gallery import Album
 from shiftproof.field.results.outcome import Outcome
@@ -39,13 +39,10 @@ def publish(
         write = partial(saved.copy, staying.folder)
     else:
         model, provenance = outcome.model(), _provenance(outcome)
-        write = partial(
-            saved.save, model, training=provenance | ({INTERIM: True} if interim else {})
-        )
-    is_same = folder.described(IDENTITY) == provenance.get(IDENTITY)
-    if is_same and (interim or not folder.described(INTERIM)):
+        write = partial(saved.save, model, training=provenance)
+    if folder.described(IDENTITY) == provenance.get(IDENTITY):
         history = history[:-1]
-    elif kept := folder.replace_model(write):
+    elif kept := folder.replace_model(write, interim=interim):
         history[-1:] = [
             x | {"model": f"{kept.parent.name}/{kept.name}/model"} for x in history[-1:]
         ]

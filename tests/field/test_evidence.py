@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from field_toys import Blobs, accuracy, answers_of, assess
 from hypothesis import given
 from hypothesis import strategies as st
@@ -62,13 +63,16 @@ def test_every_unit_is_drawn_once_before_any_twice(units):
     assert [units[at] for at in order[: len(set(units))]] == list(dict.fromkeys(units))
 
 
-def test_labels_that_are_noise_are_measured_at_chance():
-    """Any leak from a label into its own answer would show as skill."""
-    blobs, right = Blobs(widths=(40, 40)), []
-    for _ in range(5):
-        features, labels = blobs.draw(70, shifted=True)[0], blobs.draw(70)[1]
-        right.append(figures(blobs.problem(features), answers_of(labels, 60))[1]["accuracy"])
-    assert np.mean(right) < 0.4
+@pytest.mark.parametrize("row", [0, 17, 39])
+def test_no_label_has_a_part_in_its_own_answer(row):
+    blobs = Blobs(widths=(40, 40), noise=2)
+    features, labels = blobs.draw(70, shifted=True)
+    problem, changed = blobs.problem(features), labels.clone()
+    changed[row] = (labels[row] + 1) % 3
+    ours, theirs = (solve(problem, answers_of(x, 40), Aims()).plain for x in (labels, changed))
+    # The temperature is common to all.
+    torch.testing.assert_close(F.normalize(ours)[row], F.normalize(theirs)[row])
+    assert not torch.allclose(F.normalize(ours)[row + 1], F.normalize(theirs)[row + 1], atol=1e-3)
 
 
 def test_the_frames_of_a_clip_count_as_one_and_do_not_teach_each_other():

@@ -162,6 +162,22 @@ def test_evaluate_tells_a_darker_batch_from_a_like_one_without_labels(job, tmp_p
     assert (dark["differs"], dark["in_what"], len(dark["images"])) == (True, "brightness", 12)
 
 
+def test_next_month_a_model_is_judged_by_the_cost_that_it_was_made_for(job, tmp_path):
+    job.run(cost={"red": 20})
+    truth = write_field(june := tmp_path / "june", 30, seed=8)
+    labels = {june / name: label for name, label in truth.items()}
+    results = shiftproof.evaluate(
+        job.out / "model", field=june, labels=labels, out=tmp_path / "check", progress=False
+    )
+    said = shiftproof.predict(job.out / "model", list(labels))
+    costs = [
+        (20 if label == "red" else 1) * (x.label != label)
+        for x, label in zip(said, truth.values(), strict=True)
+    ]
+    assert results["field"]["decision"]["cost"] == pytest.approx(np.mean(costs))
+    assert results["field"]["decision"]["always"] == "red"
+
+
 def test_the_labels_that_trained_a_model_do_not_measure_it(job, tmp_path):
     options = {"field": job.field, "out": tmp_path / "check", "progress": False}
     found = shiftproof.evaluate(job.out / "model", labels=job.labels, **options)["field"]

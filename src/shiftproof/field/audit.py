@@ -16,6 +16,7 @@ from shiftproof.data.units import joined_units
 from shiftproof.evaluation.calibration import warn_at_chance
 from shiftproof.evaluation.evidence import Evidence
 from shiftproof.evaluation.familiar import among
+from shiftproof.evaluation.thresholds import Target
 from shiftproof.features.extractor import Extractor
 from shiftproof.field.folder import FieldFolder
 from shiftproof.field.images.listing import FieldListing
@@ -23,7 +24,10 @@ from shiftproof.field.images.sample import MOST_SAMPLED, FieldImages
 from shiftproof.field.labelling import asking
 from shiftproof.field.options import FieldOptions
 from shiftproof.field.results import document, drift, gallery, rates
+from shiftproof.field.results.catching import decision_figures
 from shiftproof.field.results.gallery import Album
+from shiftproof.field.results.succession import REQUEST
+from shiftproof.field.solving.decision import Aims
 from shiftproof.jobs.results import Results, setup_of
 from shiftproof.models.classifier import Classifier
 from shiftproof.models.loading import LoadedModel
@@ -106,6 +110,8 @@ def _measured(
             found |= {"false_alarms": drift.FALSE_ALARMS, "compared": len(rows)}
             found["images"] = album.pictures(rows[test.oddest[: gallery.A_ROW * test.differs]])
     said = model.thresholds.assess(outputs[:, :count], anomaly)
+    asked = loaded.provenance.get(REQUEST, {})
+    aims = Aims.by_name(model.classes, asked.get("cost", {}), asked.get("recall", {}), Target())
     guesses, rows = said.log_probabilities.argmax(dim=1), answers.random.rows
     warn_at_chance(loaded.name, model, {"field": (guesses[rows], answers.blind[rows])})
     return (
@@ -114,6 +120,9 @@ def _measured(
         | {
             "gallery": gallery.by_class(model.classes, None, album, answers, guesses),
             "drift": found,
+            "decision": decision_figures(
+                aims, model.classes, said.log_probabilities, answers.blind, answers.random
+            ),
         }
     )
 

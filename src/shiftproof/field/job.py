@@ -251,14 +251,8 @@ class FieldJob:
         field, options, known = self._field, self.inputs.options, self._knowing
         assert known is not None
         posed = self._posed = self._posed or self._team.pose(known, field)
-        costs, recalls = (
-            {known.classes.index(name): x for name, x in own.items() if name in known.classes}
-            for own in (options.costs, options.recalls)
-        )
-        answers, aims = (
-            field.answers if field else Answers.none(),
-            Aims(options.target, costs, recalls),
-        )
+        answers = field.answers if field else Answers.none()
+        aims = Aims.by_name(known.classes, options.costs, options.recalls, options.target)
         solution = solve(posed.problem, answers, aims)
         self._teaching = []
         # A guarantee needs random labels, and a model needs some before it knows what it lacks.

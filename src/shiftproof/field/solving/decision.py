@@ -1,6 +1,6 @@
 """What to catch: the biases that make a costly class win more often."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -21,6 +21,20 @@ class Aims:
     target: Target = field(default_factory=Target)
     costs: Mapping[int, float] = field(default_factory=dict)
     recalls: Mapping[int, float] = field(default_factory=dict)
+
+    @classmethod
+    def by_name(
+        cls,
+        classes: Sequence[str],
+        cost: Mapping[str, float],
+        recall: Mapping[str, float],
+        target: Target,
+    ) -> "Aims":
+        """A class that has no image or label yet is not among the `classes`."""
+        costs, recalls = (
+            {classes.index(x): own[x] for x in own if x in classes} for own in (cost, recall)
+        )
+        return cls(target, costs, recalls)
 
     def cost_of_each(self, classes: int) -> Tensor:
         return torch.tensor([float(self.costs.get(index, 1)) for index in range(classes)])

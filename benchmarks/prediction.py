@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from benchmarks.timing import Options, Row, ratio, timer
 from shiftproof.evaluation.logits import batch_size
 from shiftproof.models.exported import Exported
 from shiftproof.models.foreign import OnnxNetwork
+
+_LARGE_PHOTOS = 32
 
 
 def speed(options: Options) -> Iterator[Row]:
@@ -39,6 +42,64 @@ def _a_while(model: Exported, images: torch.Tensor) -> None:
     """Long enough for the other side's threads, which spin after their work, to have stopped."""
     for _ in range(8 if len(images) > 1 else 16 * 224 // images.shape[-1]):
         model.assess(images)
+
+
+def one_image(options: Options) -> Iterator[Row]:
+    """The whole command, from start to exit."""
+    photo, joined = _photo(options.scratch / "one.jpg", 640, 480), _auto_model(options)
+    models = {
+        "`auto`'s model": joined,
+        "its ONNX export": shiftproof.export(joined, out=options.scratch / "auto.onnx"),
+        "`quick-cnn`": _model(options, "quick-cnn", 32),
+    }
+    for name, model in models.items():
+        ours, floor = (
+            timer(partial(subprocess.run, [sys.executable, *x], check=True, capture_output=True))
+            for x in (["-m", "shiftproof", "predict", model, photo], ["-c", "import torch"])
+        )
+        found = ratio(ours, floor, options.seconds)
+        yield Row(
+            f"One image through `predict`: {name}", "`import torch`", "≤ 2.5× the time", found
+        )
+
+
+def large_photos(options: Options) -> Iterator[Row]:
+    model = shiftproof.load(_auto_model(options))
+    photos = [_photo(options.scratch / "large.jpg", 4000, 3000)] * _LARGE_PHOTOS
+    images = torch.randint(256, (len(photos), *model.input_shape), dtype=torch.uint8)
+
+    def decode(file: Path, *, reduced: bool) -> None:
+        with Image.open(file) as picture:
+            if reduced:
+                picture.draft("RGB", model.input_shape[1:])
+            picture.load()
+
+    @torch.no_grad()
+    def floor(*, reduced: bool) -> None:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(partial(decode, reduced=reduced), photos))
+        for batch in images.split(batch_size(model)):
+            model(batch)
+
+    ours = timer(partial(shiftproof.predict, model, photos))
+    for reduced, decoding in ((False, "decoding every pixel"), (True, "decoding an eighth a side")):
+        found = ratio(ours, timer(partial(floor, reduced=reduced)), options.seconds)
+        against = f"The bare passes, and {decoding}"
+        yield Row("`predict` on photos of 12 megapixels", against, "≤ 1.15× the time", found)
+
+
+def _photo(file: Path, width: int, height: int) -> Path:
+    """Noise that is enlarged compresses about as well as a photo."""
+    pixels = np.random.default_rng(0).integers(256, size=(height // 8, width // 8, 3), dtype="u1")
+    Image.fromarray(pixels).resize((width, height)).save(file, quality=90)
+    return file
+
+
+def _auto_model(options: Options) -> Path:
+    images = torch.randint(256, (40, 3, 256, 256), dtype=torch.uint8)
+    data, out = TensorDataset(images, torch.arange(40) % 2), options.scratch / "auto"
+    shiftproof.auto(data, out=out, fine_tune=False, budget=60, progress=False)
+    return out / "model"
 
 
 def memory(options: Options) -> Iterator[Row]:

@@ -14,6 +14,7 @@ from shiftproof.models.architectures import Architecture
 from shiftproof.models.backbone import Backbone
 from shiftproof.models.cells import Cells
 from shiftproof.models.classifier import Classifier
+from shiftproof.models.export import to_onnx
 from shiftproof.models.heads import as_backbone, build_head
 from shiftproof.models.heatmaps import assess_with_heatmaps
 from shiftproof.models.joined import JoinedNetwork
@@ -186,7 +187,30 @@ def test_only_positive_evidence_is_painted():
     heatmap[0, 3] = -1
     assert overlay(picture, heatmap) == picture
     heatmap[0, 3] = 2
+    assert 128 < np.asarray(overlay(picture, heatmap))[0, -1, 0] < 160  # The whole says no.
+    heatmap[0, 3] = 50
     painted = np.asarray(overlay(picture, heatmap))
     assert (painted[20:] == 128).all()
     assert painted[0, -1, 0] > 190 > 70 > painted[0, -1, 2]
     assert picture.getcolors() == [(3200, (128, 128, 128))]
+
+
+@pytest.mark.slow
+def test_every_kind_of_member_exports_its_map(tmp_path):
+    def member(network, readout, side=32, **shortcuts):
+        own = Preprocessing.unnormalised(Geometry(3, side, side))
+        network = network if readout == "logits" else as_backbone(network, own.geometry)[0]
+        return Backbone(network, own, CANVAS, Shortcuts(**shortcuts), readout).eval()
+
+    dino = hub_toys.save_vision_model(tmp_path / "dino")
+    members = [
+        member(hub_network(hub_toys.save_siglip(tmp_path / "siglip")), "pooled", merged_blocks=1),
+        member(hub_network(dino), "patches"),
+        member(timm.create_model("test_resnet"), "layout", 112),
+        member(timm.create_model("test_resnet", num_classes=3), "logits"),
+    ]
+    images = torch.rand(3, 3, 32, 32)
+    model = classifier(JoinedNetwork(members, sum(x(images).shape[1] for x in members), 3))
+    expected = assess_with_heatmaps(model, images)[1]
+    exported = to_onnx(model, "", heatmaps=True)[1](images)[-1]
+    torch.testing.assert_close(exported, expected, atol=1e-3, rtol=1e-3)

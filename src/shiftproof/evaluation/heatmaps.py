@@ -17,6 +17,7 @@ from shiftproof.models.heatmaps import SIDE, assess_with_heatmaps
 _WARM, _HOT = (255, 0, 0), (255, 230, 0)
 _MOST_OPAQUE = 0.6  # The defect must stay visible under the colour.
 _SATURATION = 0.3  # A red brick must not pass for evidence.
+_DOUBTFUL, _PALEST = -2.0, 0.3  # The mean, in logits, from which only so much colour is left.
 _FAINT = 1.0  # A peak of fewer logits than this is drawn paler.
 
 
@@ -53,10 +54,14 @@ def over_picture(
 
 
 def overlay(picture: Image.Image, heatmap: ArrayLike | Tensor) -> Image.Image:
-    """The picture, red to yellow where the evidence is positive and above the map's median."""
+    """The picture, red to yellow where the evidence is positive and above the map's median.
+
+    Every image has a hottest spot, so the colour fades where the map as a whole says no.
+    """
     values = np.nan_to_num(np.asarray(heatmap, np.float32))
     above = (values - max(float(np.median(values)), 0)).clip(min=0)
-    heat = (above / max(above.max(), _FAINT))[..., None]
+    strength = np.interp(values.mean(), (_DOUBTFUL, 0), (_PALEST, 1))
+    heat = strength * (above / max(above.max(), _FAINT))[..., None]
     colours = np.add(_WARM, heat**2 * np.subtract(_HOT, _WARM))
     paint = np.dstack([colours, 255 * _MOST_OPAQUE * heat]).round().astype(np.uint8)
     layer = Image.fromarray(paint).resize(picture.size, Image.Resampling.BILINEAR)

@@ -49,7 +49,6 @@ def one_image(options: Options) -> Iterator[Row]:
     photo, joined = _photo(options.scratch / "one.jpg", 640, 480), _auto_model(options)
     models = {
         "`auto`'s model": joined,
-        "its ONNX export": shiftproof.export(joined, out=options.scratch / "auto.onnx"),
         "`quick-cnn`": _model(options, "quick-cnn", 32),
     }
     for name, model in models.items():

@@ -13,7 +13,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> None:
     content = io.StringIO()
     csv.writer(content).writerows([header, *(map(as_text, row) for row in rows)])
-    files.write_bytes(path, content.getvalue().encode(errors="backslashreplace"))
+    # Without the mark, a spreadsheet takes the file for its own country's code page.
+    encoding = "utf-8" if content.getvalue().isascii() else "utf-8-sig"
+    files.write_bytes(path, content.getvalue().encode(encoding, "backslashreplace"))
 
 
 def as_text(cell: str | float) -> str | float:

@@ -1,3 +1,4 @@
+import codecs
 import csv
 import hashlib
 import os
@@ -5,6 +6,7 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import openpyxl
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -283,6 +285,25 @@ def test_rewriting_the_list_loses_nothing_that_was_typed(out):
     table(file, "c.png,dog")  # Someone saves it while the command runs.
     write_list(out, labels.ledger, [], labels.content)
     assert run(out).by_image == {1: "cat", 3: "Dog"}
+
+
+def test_the_list_is_read_where_a_spreadsheet_has_saved_it_as_a_workbook(out):
+    paths = ["/f/Žluť.png", "/f/b.png"]
+    ask(out, paths=paths)
+    assert (out / "to-label.csv").read_bytes().startswith(codecs.BOM_UTF8)
+    book = openpyxl.Workbook()
+    for row in csv.reader((out / "to-label.csv").read_text("utf-8-sig").splitlines()):
+        book.active.append(row)
+    book.active["B2"], book.active["B3"] = "café au lait", 7
+    book.save(out / "to-label.xlsx")
+    assert run(out, paths=paths).by_image == {0: "café_au_lait", 1: "007"}
+    with pytest.warns(InputWarning, match="Changed 1 label"):
+        read(out, "b.png,cat", paths=paths)
+    assert run(out, paths=paths).by_image == {0: "café_au_lait", 1: "cat"}
+    assert not list(out.glob("labels-*"))
+    (out / "to-label.ods").write_bytes(b"PK")
+    with pytest.raises(InputError, match=r"to-label\.ods"):
+        run(out, paths=paths)
 
 
 def test_files_that_begin_alike_are_other_pictures(tmp_path):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from shiftproof.core.errors import warn
 from shiftproof.core.text import a_few, counted
-from shiftproof.data.readers.conventions import position
+from shiftproof.data.readers.conventions import format_of, position
 from shiftproof.data.readers.sheet import Row, refuse
 from shiftproof.data.reading import AS_FOUND, Reading
 from shiftproof.field.labelling import tables
@@ -28,16 +28,18 @@ def enter_labels(
         The content of to-label.csv, as it was read. Nothing is written.
     """
     list_file, spelling = ledger.file.with_name(LIST), ledger.spelling
+    # A spreadsheet offers to save the list in its own format.
+    beside = [x for x in list_file.parent.glob(f"{list_file.stem}.*") if format_of(x) == "workbook"]
+    given = [x for x in beside if not any(isinstance(y, Path) and _is(x, y) for y in given)] + [
+        *given
+    ]
     is_list_given = any(isinstance(each, Path) and _is(each, list_file) for each in given)
     others = [ledger.file] * ledger.is_foreign + [
         each
         for each in given
         if not (isinstance(each, Path) and (_is(each, list_file) or _is(each, ledger.file)))
     ]
-    content, encoding = (
-        content_of(list_file),
-        reading.encoding if is_list_given or not others else None,
-    )
+    content, encoding = content_of(list_file), reading.encoding
     listed = tables.label_rows(list_file, Reading(encoding=encoding), spelling) if content else []
     if is_list_given and not tables.labelled(listed):
         _warn_of_no_labels(list_file)

@@ -1,5 +1,6 @@
 """labels.csv: every label that a folder was ever given."""
 
+import codecs
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -78,7 +79,9 @@ class Record:
     def write(self, file: Path) -> None:
         """A file that the user made or reshaped may hold more than labels, so a copy stays."""
         old = content_of(file)
-        if old and old.splitlines()[0] not in (",".join(_HEADER[:n]).encode() for n in (-1, None)):
+        if old and old.removeprefix(codecs.BOM_UTF8).partition(b"\r\n")[0] not in (
+            ",".join(_HEADER[:n]).encode() for n in (-1, None)
+        ):
             files.write_bytes(file.with_name(f"{file.stem}-{token(old)[:7]}.csv"), old)
         rows = [("", "", "", name, "", "", "") for name in self.added]
         for entry in self.entries:

@@ -36,6 +36,7 @@ BENCHMARKS = {  # name: (module, function)
     "photos": ("growth", "photos"),
     "features": ("features", "speed"),
     "other-passes": ("features", "alternatives"),
+    "eight-bits": ("eight_bits", "against_libraries"),
     "small-file": ("features", "small_file"),
     "auto": ("auto", "speed"),
     "auto-memory": ("auto", "memory"),

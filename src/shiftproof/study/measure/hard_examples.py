@@ -61,8 +61,8 @@ def save_hard_examples(
     finished = pool(compute(model, train.images)["logits"])
     rows = likely_wrong(opinion(speed.logits, finished, labels, unseen_error), train)
     _write(run, rows)
-    shown = [row | {"picture": picture(row["index"])} for row in rows[:_SUSPECTS_SHOWN]]
-    found = {"file": FILE, "wrong_labels": len(rows), "suspects": shown}
+    pictured = [row | {"picture": picture(row["index"])} for row in rows[:_SUSPECTS_SHOWN]]
+    found = {"file": FILE, "wrong_labels": len(rows), "suspects": pictured}
     run.write_note("pace", {"epoch": speed.epoch, "classes": classes, **found})
 
 

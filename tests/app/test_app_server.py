@@ -4,6 +4,7 @@ import io
 import threading
 
 import pytest
+import torch
 from app_toys import running, until, write_job
 from PIL import Image
 
@@ -136,3 +137,16 @@ def test_a_renamed_training_class_keeps_its_labels_and_its_name(toy, tmp_path):
         assert app.json("state")["decision"]["costs"] == [["rose", 3]]
         assert {name for name, (label, _) in app.on_disk().items() if label == "rose"} == reds
         assert app.solved().figures()["measured"] == 12
+
+
+@pytest.mark.slow
+def test_the_report_and_the_pytorch_file_are_those_of_the_saved_model(toy, tmp_path):
+    with running(toy, tmp_path / "out") as app:
+        app.label(toy.truth, 12)
+        model = app.solved().model()
+        for name in ("report.html", "model.pt2"):
+            app.json(f"files/{name}", {})
+            (tmp_path / name).write_bytes(app.send(f"files/{name}")[1])
+    assert (tmp_path / "report.html").read_bytes() == (app.out / "report.html").read_bytes()
+    images, exported = torch.rand(4, *model.input_shape), torch.export.load(tmp_path / "model.pt2")
+    torch.testing.assert_close(exported.module()(images)[0], model(images), atol=1e-3, rtol=1e-3)

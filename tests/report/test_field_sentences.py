@@ -186,7 +186,7 @@ def test_the_earlier_field_s_model_is_named_only_while_this_one_is_unverified():
     [
         ({"labels": 7, "picked": 7}, "not the top rows of to-label.csv only train (7 here)"),
         ({"labels": 7, "left_out": 7}, "already knows cannot measure it (7 here)"),
-        ({"labels": 7}, "teach rows"),
+        ({"labels": 7}, "that the model chose"),
         ({"earlier_labels": 7}, "speak only for their own images"),
     ],
 )

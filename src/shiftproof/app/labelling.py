@@ -57,7 +57,7 @@ class Labelling:
         with self._lock:
             ledger, asks, codes = (
                 self._listing.ledger,
-                self._job.asks(),
+                self._job.asks(_FETCHED_AHEAD),
                 self._listing.marks().codes,
             )
             labels, blind, classes = (
@@ -77,7 +77,7 @@ class Labelling:
         }
         return {
             "choices": choices(classes, examples),
-            "asks": [self._image(*ask) for ask in asks[:_FETCHED_AHEAD]],
+            "asks": [self._image(*ask) for ask in asks],
             "answers": answers,
             "done": int(counts.sum() - counts[list(blind)].sum()),
         }

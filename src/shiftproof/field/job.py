@@ -88,11 +88,11 @@ class FieldJob:
     def examples(self) -> Examples:
         return self._examples
 
-    def asks(self) -> list[Ask]:
+    def asks(self, most: int | None = None) -> list[Ask]:
         """What to label next. It needs nothing read, and knows more after each `solve`."""
         marks, field = self._marks(), self._field
         assert marks is not None
-        return asking.asks(marks, field.order if field else marks.order, self._teaching)
+        return asking.asks(marks, field.order if field else marks.order, self._teaching, most)
 
     def give(self, row: int, label: str, purpose: str) -> None:
         with self._changing_labels():

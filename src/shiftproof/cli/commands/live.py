@@ -1,6 +1,7 @@
 """The command that serves the live page."""
 
 import gc
+import sys
 from typing import Annotated, Any
 
 from shiftproof.cli import field_options as f
@@ -31,4 +32,5 @@ def app(
 
     gc.freeze()
     gc.enable()
+    sys.setswitchinterval(0.001)  # A request takes many turns with the thread that learns.
     run_app(**given)

@@ -26,15 +26,17 @@ _EXAMPLE = (256, 256)
 Examples = Mapping[str, Sequence[Image.Image]]
 
 
-def asks(marks: Marks, order: Integers, chosen: Sequence[int] = ()) -> list[Ask]:
+def asks(
+    marks: Marks, order: Integers, chosen: Sequence[int] = (), most: int | None = None
+) -> list[Ask]:
     """The open rows of the random `order`, and the `chosen` ones in turn with them."""
     teaching = [row for row in chosen if marks.codes[row] == UNLABELLED]
-    checks = order[(marks.blind[order] == UNLABELLED) & ~np.isin(order, teaching)].tolist()
+    checks = order[(marks.blind[order] == UNLABELLED) & ~np.isin(order, teaching)][:most].tolist()
     # Whoever stops after a few rows and goes on later gets the same alternation.
     first = int((marks.blind != UNLABELLED).sum()) % 2
     places = [(2 * at + 1 - first, Ask(row, CHECK)) for at, row in enumerate(checks)]
     places += [(2 * at + first, Ask(row, TEACH)) for at, row in enumerate(teaching)]
-    return [ask for _, ask in sorted(places)]
+    return [ask for _, ask in sorted(places)[:most]]
 
 
 def write_asks(

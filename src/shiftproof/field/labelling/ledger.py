@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from shiftproof.core.errors import InputError, did_you_mean
@@ -112,7 +113,7 @@ class Ledger:
 
     def labels(self, *, blind: bool = False) -> dict[int, Entry]:
         """By row. With `blind`, each one's last label that was given without seeing a guess."""
-        found, spelling = {}, self.spelling
+        found, meanings_of = {}, cache(self.spelling.meanings)
         for key, row in self._rows.items():
             history = self.history(key) if self.standing(key) else []
             entries = (
@@ -120,7 +121,7 @@ class Ledger:
                 if blind
                 else [x for x in history if not x.is_replaced]
             )
-            if entries and len(meanings := spelling.meanings(entries[-1].label)) == 1:
+            if entries and len(meanings := meanings_of(entries[-1].label)) == 1:
                 found[row] = replace(entries[-1], label=meanings[0])
         return found
 

@@ -59,8 +59,8 @@ def _not_measuring(field: Record, trains: bool) -> Iterator[str]:
         )
     if (taught := field["labels"] - field["measured"] - picked - known) > 0 and "picked" in field:
         yield (
-            f"Labels on teach rows, which the model chose, or given beside its guess, {use} "
-            f"({taught:,} here). The check rows are random, and measure."
+            f"Labels on images that the model chose, or given beside its guess, {use} "
+            f"({taught:,} here). The randomly drawn images measure it."
         )
     if earlier := field.get("earlier_labels"):
         yield (

@@ -169,4 +169,4 @@ def test_the_metrics_page_has_the_right_values():
     found = run_snippets("docs/metrics.md")
     stated = re.findall(r"^(.+)  # (.+)$", code, re.MULTILINE)
     assert [round(eval(call, found), 4) for call, _ in stated] == [float(v) for _, v in stated]
-    assert len(run_snippets("docs/corruptions.md")["mild"]) == 19
+    assert run_snippets("docs/corruptions.md")["foggy"].shape == (100, 3, 32, 32)

@@ -13,7 +13,12 @@ COMMANDS = {each.callback.__name__: each.callback for each in app.registered_com
 FUNCTIONS = {"corrupt": "corrupt_folder", "report": "write_report", "methods": "list_methods"}
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+def test_the_app_takes_the_options_of_auto():
+    auto, live = (set(inspect.signature(COMMANDS[x]).parameters) for x in ("auto", "app"))
+    assert auto - live == set()
+
+
+@pytest.mark.parametrize("name", sorted(COMMANDS.keys() - {"app"}))
 def test_a_command_and_its_function_have_the_same_names(name):
     typed = set(inspect.signature(COMMANDS[name]).parameters) - {"quiet", "config", "as_json"}
     function = getattr(shiftproof, FUNCTIONS.get(name, name))

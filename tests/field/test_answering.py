@@ -73,13 +73,16 @@ def test_a_rare_class_is_in_its_own_prediction_sets():
     )
 
 
-def test_a_cost_lowers_the_cost():
-    def cost(aims):
-        found = (with_defects(seed, aims) for seed in range(6))
-        wrong = ((said.log_probabilities.argmax(1) != truth, truth) for said, truth, _ in found)
-        return np.mean([(own * (1 + 19 * (truth == 0))).double().mean() for own, truth in wrong])
+def test_a_cost_comes_near_the_best_threshold_in_hindsight():
+    def costs(seed, aims):
+        said, truth, _ = with_defects(seed, aims)
+        lead = said.log_probabilities[:, 0] - said.log_probabilities[:, 1]
+        wrong = (lead > torch.linspace(-5, 5, 101)[:, None]) != (truth == 0)
+        each = (wrong * (1 + 19 * (truth == 0))).double().mean(dim=1)
+        return each[50], each.min()
 
-    assert cost(Aims(costs={0: 20})) < 0.85 * cost(Aims())
+    ours, best = np.mean([costs(seed, Aims(costs={0: 20})) for seed in range(12)], axis=0)
+    assert ours < 1.15 * best < np.mean([costs(seed, Aims())[0] for seed in range(12)])
     found = with_defects(0, Aims(costs={0: 20}))[2]
     (row,) = found["classes"]
     misses, alarms = (

@@ -1,5 +1,6 @@
 """One shift, on whose features `auto`'s own steps run for any part of its field."""
 
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +12,8 @@ from torch import Tensor
 
 from shiftproof.core.progress import Progress
 from shiftproof.core.seeds import generator
+from shiftproof.core.tables import write_csv
+from shiftproof.data.readers.delimited import read_delimited
 from shiftproof.field.job import FieldJob
 from shiftproof.field.labelling.answers import UNLABELLED, Answers, followed, in_turns
 from shiftproof.field.options import AutoOptions
@@ -70,6 +73,26 @@ class Shift:
         is_given = torch.isin(units[rows], given)
         given = rows[is_given]
         return given[in_turns(units[given].numpy())], rows[~is_given]
+
+    def copied(self, rows: Tensor, work: Path) -> dict[str, Path]:
+        """`auto`'s options for a flat field in `work`, whose files are named by these `rows`."""
+        (field := work / "field").mkdir(parents=True)
+        copies = {self.files[x]: field / f"{x}{self.files[x].suffix}" for x in rows.tolist()}
+        for file, copy in copies.items():
+            shutil.copy(file, copy)
+        options = {"field": field, "out": work / "out"}
+        if units := units_of(self.folder):
+            table = {self.folder / x.cells["path"]: x.cells for x in read_delimited(units).rows}
+            kept = copies | {x: x for x in table if x.is_relative_to(self.folder / "train")}
+            lines = [(str(copy.absolute()), table[file]["unit"]) for file, copy in kept.items()]
+            write_csv(options.setdefault("units", work / "units.csv"), ["path", "unit"], lines)
+        return options
+
+    def next_labels(self, out: Path, count: int) -> dict[str, str]:
+        """The true answers to the top open rows of the list of a `copied` field."""
+        listed = read_delimited(out / "to-label.csv").rows if count else ()
+        paths = [row.cells["path"] for row in listed if not row.cells["label"]][:count]
+        return {path: self.classes[self.labels[int(Path(path).stem)]] for path in paths}
 
     def given(self, rows: Tensor, **changes: object) -> Problem:
         """These `rows` are the field folder, in the order of its list."""

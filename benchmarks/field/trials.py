@@ -10,9 +10,7 @@ from pathlib import Path
 import torch
 
 import shiftproof
-from benchmarks.field.shift import ROUNDS, Shift, scores, units_of
-from shiftproof.core.tables import write_csv
-from shiftproof.data.readers.delimited import read_delimited
+from benchmarks.field.shift import ROUNDS, Shift, scores
 from shiftproof.evaluation.thresholds import Target
 from shiftproof.field.solving import guarantee
 from shiftproof.field.solving.abstaining import thresholds_of
@@ -107,36 +105,16 @@ def commands(shift: Shift, draw: int, scratch: Path) -> Iterator[dict]:
     """`auto` and `predict` themselves, with default settings, and so with the trained member."""
     (given, scored), folder, work = shift.halves(draw), shift.folder, scratch / f"draw-{draw}"
     shutil.rmtree(work, ignore_errors=True)
-    (field := work / "field").mkdir(parents=True)
-    names = {row: f"{row}{shift.files[row].suffix}" for row in given.tolist()}
-    for row, name in names.items():
-        shutil.copy(shift.files[row], field / name)
-    settings = {"field": field, "out": work / "out", "progress": False}
-    if units := units_of(folder):
-        table = {row.cells["path"]: row.cells["unit"] for row in read_delimited(units).rows}
-        rows = [
-            (str(folder.absolute() / path), unit)
-            for path, unit in table.items()
-            if path.startswith("train")
-        ]
-        rows += [
-            (f"field/{name}", table[str(shift.files[row].relative_to(folder))])
-            for row, name in names.items()
-        ]
-        write_csv(settings.setdefault("units", work / "units.csv"), ["path", "unit"], rows)
+    settings = shift.copied(given, work)
     # The trained member's start does not depend on the field, so the draws share it.
     starts, labels = scratch / "backbones", {}
     if starts.exists():
         shutil.copytree(starts, work / "out/backbones")
         (work / "out/field.json").write_text('{"format": 1, "kind": "auto"}')
     for count in ROUNDS:
-        listed = read_delimited(work / "out/to-label.csv").rows if count else ()
-        for path in [x.cells["path"] for x in listed if not x.cells["label"]][
-            : count - len(labels)
-        ]:
-            labels[path] = shift.classes[shift.labels[int(Path(path).stem)]]
+        labels |= shift.next_labels(work / "out", count - len(labels))
         started = time.perf_counter()
-        results = shiftproof.auto(folder / "train", labels=labels, **settings)
+        results = shiftproof.auto(folder / "train", labels=labels, progress=False, **settings)
         seconds = time.perf_counter() - started
         if not starts.exists() and (work / "out/backbones").exists():
             shutil.copytree(work / "out/backbones", starts, ignore=shutil.ignore_patterns("fold-*"))

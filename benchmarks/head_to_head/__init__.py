@@ -1,1 +1,1 @@
-"""`auto` against AutoGluon, fastai and SKADA, on real shifts."""
+"""`auto` against fastai, SKADA, and DINOv2 with logistic regression, on real shifts."""

@@ -1,123 +1,87 @@
 """One shift, with the same images and labels for every tool."""
 
-import csv
 import os
-import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import torch
 
 import shiftproof
+from benchmarks.field.shift import ROUNDS, Shift
 from benchmarks.head_to_head import environments
-from shiftproof.core.progress import Progress
-from shiftproof.core.seeds import generator
 from shiftproof.core.tables import write_csv
 from shiftproof.data.sources import open_data
 from shiftproof.field.members.extraction import extract
-from shiftproof.field.members.loader import Loader
-from shiftproof.field.members.planning import BEST
 from shiftproof.training.hardware import Hardware
 
-LABELS = 20
+_LABELS = 50
 
 
 @dataclass(frozen=True)
 class Contest:
-    """Half of the field is given, as a flat folder in `scratch`, and the other half scores."""
+    """Half of the field is given, and the other half scores."""
 
-    folder: Path
+    shift: Shift
     scratch: Path
 
-    def auto(self, options: Sequence[str], *, timed: bool) -> dict[int, dict]:
-        """The command itself. If `timed`, its cache is cold. The second run adds to the first."""
-        out, found = self.scratch / "out", {}
-        command = [sys.executable, "-m", "shiftproof", "auto", self.folder / "train", *options]
-        command += ["--field", self._flat, "--out", out]
-        cold = os.environ | {"SHIFTPROOF_CACHE": str(self.scratch / "cache")} if timed else None
-        seconds = 0.0
-        for labels in (0, LABELS):
-            more = ["--labels", self._answers(out)] if labels else []
+    def auto(self) -> dict:
+        """The command itself, once for each round of labels, with a cold cache at first."""
+        options, labels = self.shift.copied(self.shift.halves(0)[0], self.scratch), {}
+        options["labels"], seconds = self.scratch / "labels.csv", []
+        cold = os.environ | {"SHIFTPROOF_CACHE": str(self.scratch / "cache")}
+        for count in (x for x in ROUNDS if x <= _LABELS):
+            labels |= self.shift.next_labels(options["out"], count - len(labels))
+            write_csv(options["labels"], ["path", "label"], list(labels.items()))
+            command = [sys.executable, "-m", "shiftproof", "auto", self.shift.folder / "train"]
+            command += [f"--{x}={options[x]}" for x in options if labels or x != "labels"]
             started = time.perf_counter()
-            subprocess.run([*command, *more], check=True, env=cold, stdout=sys.stderr)
-            seconds += time.perf_counter() - started
-            answers = shiftproof.predict(out / "model", self._scored, cache=True)
-            found[labels] = self._outcome([x.label for x in answers], seconds if timed else None)
-        found[LABELS]["labelled"] = [int(x.stem) for x in self._listed(out)]
-        return found
+            subprocess.run(command, check=True, env=cold, stdout=sys.stderr)
+            seconds.append(time.perf_counter() - started)
+        answers = shiftproof.predict(options["out"] / "model", self._scored, cache=True)
+        found = self._outcome([each.label for each in answers], sum(seconds))
+        return found | {"runs": seconds, "labelled": [int(Path(path).stem) for path in labels]}
 
-    def peer(self, tool: str, places: Path, labelled: Sequence[int]) -> dict:
-        """`labelled` are the given images whose labels it gets."""
-        name, _, variant = tool.partition("-")
-        train = open_data(self.folder / "train")["train"]
-        first = [self._given[index] for index in labelled]
-        files = [file.absolute() for file in (*train.files, *first)]
+    def peer(self, name: str, places: Path, ours: dict) -> dict:
+        """It gets the labels that `auto` got, and may take as long."""
+        train, labelled = open_data(self.shift.folder / "train")["train"], ours["labelled"]
+        files = [*train.files, *(self.shift.files[row] for row in labelled)]
         task = {
-            "paths": list(map(str, files)),
+            "paths": [str(file.absolute()) for file in files],
             "labels": [file.parent.name for file in files],
-            "variant": variant,
-            "from_the_field": len(first),
-            "scored": list(map(str, self._scored)),
+            "from_the_field": len(labelled),
+            "scored": [str(file.absolute()) for file in self._scored],
             "features": str(self.scratch / "all.npz"),
             "bfloat16": Hardware.choose("cpu").precision == "bfloat16",
+            "seconds": ours["seconds"],
         }
         if on_features := name == "skada":
-            field = [*first, *(file for file in self._given if file not in first)]
-            parts = {"train": train.files, "field": field, "scored": self._scored}
-            np.savez(task["features"], **self._features(parts))
+            np.savez(task["features"], **self._features(train, labelled))
         guesses, seconds = environments.ask(name, places, task, self.scratch)
         # Its time would leave out the features, which are nearly all of the work.
         return self._outcome(guesses, None if on_features else seconds)
 
     def _outcome(self, guesses: Sequence[str], seconds: float | None) -> dict:
-        right = (x == file.parent.name for x, file in zip(guesses, self._scored, strict=True))
-        return {"seconds": seconds, "right": "".join(str(int(own)) for own in right)}
+        """A string for each class, with a 1 for each of its images that was guessed right."""
+        right = {}
+        for guess, file in zip(guesses, self._scored, strict=True):
+            right.setdefault(file.parent.name, []).append(str(int(guess == file.parent.name)))
+        return {"seconds": seconds, "right": ["".join(own) for own in right.values()]}
 
-    def _features(self, parts: dict[str, Sequence[Path]]) -> dict[str, np.ndarray]:
-        progress, rows, every = Progress(False), {}, []
-        loaded = Loader((3, 256, 256), Hardware.choose(), progress)
-        backbones = loaded.load([each.name for each in BEST])
-        for part in ("train", "field"):
-            source = open_data(self.folder / part)["train"]
-            rows |= {file.absolute(): len(rows) + at for at, file in enumerate(source.files)}
-            images = source.read(backbones[0].backbone.canvas).images
-            own = extract(backbones, {part: images}, progress)[part]
-            every.append(np.hstack([each.values for each in own]))
-        whole = np.vstack(every)
-        return {name: whole[[rows[x.absolute()] for x in files]] for name, files in parts.items()}
-
-    @cached_property
-    def _halves(self) -> list[list[Path]]:
-        files = open_data(self.folder / "field")["train"].files
-        first = torch.randperm(len(files), generator=generator(0, "halves")).chunk(2)
-        return [[files[row].absolute() for row in rows.tolist()] for rows in first]
-
-    @property
-    def _given(self) -> list[Path]:
-        return self._halves[0]
+    def _features(self, train, labelled: list[int]) -> dict[str, np.ndarray]:
+        (given, scored), team = self.shift.halves(0), self.shift.outcome.team
+        images, pooled = train.read(team.canvas).images, team.frozen[: len(team.plan.backbones)]
+        parts = extract(pooled, {"train": images}, team.inputs.progress)["train"]
+        field = self.shift.problem.pooled_features
+        return {
+            "train": np.hstack([each.values for each in parts]),
+            "field": field[[*labelled, *(x for x in given.tolist() if x not in labelled)]].numpy(),
+            "scored": field[scored].numpy(),
+        }
 
     @property
     def _scored(self) -> list[Path]:
-        return self._halves[1]
-
-    @cached_property
-    def _flat(self) -> Path:
-        (flat := self.scratch / "field").mkdir()
-        for index, file in enumerate(self._given):
-            shutil.copy(file, flat / f"{index}{file.suffix}")
-        return flat
-
-    def _listed(self, out: Path) -> list[Path]:
-        with (out / "to-label.csv").open(encoding="utf-8-sig", newline="") as file:
-            return [Path(row["path"]) for row in csv.DictReader(file)][:LABELS]
-
-    def _answers(self, out: Path) -> Path:
-        rows = [(str(x), self._given[int(x.stem)].parent.name) for x in self._listed(out)]
-        write_csv(self.scratch / "labels.csv", ["path", "label"], rows)
-        return self.scratch / "labels.csv"
+        return [self.shift.files[row] for row in self.shift.halves(0)[1]]

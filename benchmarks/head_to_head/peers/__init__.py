@@ -13,7 +13,7 @@ def task() -> dict:
 
 
 def held_out(given: dict) -> list[bool]:
-    """A fifth for validation, as both peers take by default, but none of the field's few labels."""
+    """A fifth for validation, as fastai takes by default, but none of the field's few labels."""
     own = len(given["paths"]) - given["from_the_field"]
     held = set(random.Random(0).sample(range(own), own // 5))
     return [row in held for row in range(len(given["paths"]))]

@@ -1,4 +1,4 @@
-"""SKADA's CORAL on our features, with its default classifier or with a linear one."""
+"""SKADA's CORAL on our features, with a linear classifier."""
 
 import numpy as np
 from skada import CORAL
@@ -11,7 +11,7 @@ if __name__ == "__main__":
     features = np.load(given["features"])
     train, field = features["train"], features["field"]
     domains = np.repeat([1, -1], [len(train), len(field)])
-    pipeline = CORAL(LogisticRegression() if given["variant"] == "linear" else None)
+    pipeline = CORAL(LogisticRegression(class_weight="balanced"))
     # Its pipeline takes no labels from the target, so its two steps are called in turn.
     adapter, classifier = (step.base_estimator for _, step in pipeline.steps)
     adapted = adapter.fit_transform(np.concatenate([train, field]), sample_domain=domains)

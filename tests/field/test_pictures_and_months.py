@@ -15,6 +15,7 @@ from toys import CLASSES, coloured, snapshot, write_folders
 
 import shiftproof
 from shiftproof import InputError
+from shiftproof.field.folder import FieldFolder
 from shiftproof.models import sharing
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftproof.InputWarning")
@@ -120,6 +121,16 @@ def test_next_month_both_models_are_measured_and_the_history_grows(job, tmp_path
         *((count, f"previous/{at + 1}/model") for at, count in enumerate((0, 20, 0))),
         (30, "model"),
     ]
+
+
+def test_a_renamed_class_does_not_count_against_the_old_model(job, tmp_path):
+    truth = write_field(june := tmp_path / "june", 60, seed=8)
+    job.run(field=june)
+    usual = job.run(field=june, labels=next_labels(job.out, truth, 30))["comparison"]["old"]
+    (job.data / "red").rename(job.data / "scarlet")
+    assert job.run(field=june)["comparison"] is None
+    FieldFolder(job.out).keep_names({"red": "scarlet"})  # As the app does.
+    assert job.run(field=june)["comparison"]["old"]["accuracy"] == usual["accuracy"] > 0.8
 
 
 def test_the_old_model_stays_if_the_new_is_clearly_worse(job, tmp_path, monkeypatch):

@@ -65,7 +65,10 @@ def rival_of(outcome: Outcome, folder: FieldFolder) -> Rival | None:
     seen = torch.zeros(len(answers.units), dtype=torch.bool)
     seen[drawn] = among(model.seen, field.images.subset(drawn))
     evidence = replace(Evidence.of(answers.units, seen=seen, drawn=drawn), worth=answers.worth)
-    if model.preprocessing.geometry != outcome.team.canvas or len(evidence) < FEWEST_RANDOM:
+    names = [x if x in classes else folder.names.get(x, x) for x in model.classes]
+    # A class that is gone may have been renamed by its folder, and would count as always missed.
+    is_comparable = set(names) <= set(classes) and len(evidence) >= FEWEST_RANDOM
+    if not is_comparable or model.preprocessing.geometry != outcome.team.canvas:
         return None
 
     assess = through_the_cache(model, outcome.team.loader.hardware.dtype)
@@ -75,7 +78,7 @@ def rival_of(outcome: Outcome, folder: FieldFolder) -> Rival | None:
         parts = [assess(x) for x in field.images.images.subset(rows).split(_AT_ONCE)]
         return Assessment(*(torch.cat(column).cpu() for column in zip(*parts, strict=True)))
 
-    positions = torch.tensor([classes.index(x) if x in classes else -1 for x in model.classes])
+    positions = torch.tensor([classes.index(name) for name in names])
     new, truth = outcome.solution.said.log_probabilities.argmax(dim=1), answers.blind
     old = new.index_copy(
         0, evidence.rows, positions[said_of(evidence.rows).log_probabilities.argmax(1)]

@@ -93,7 +93,7 @@ def quickly(line):
         line += " --out new"
     if kind in ("compare", "evaluate"):
         line += " --corruptions none"
-    line = line.replace("cat,dog", ",".join(toys.CLASSES))
+    line = line.replace("cat,dog", ",".join(toys.CLASSES)).replace("defective", toys.CLASSES[0])
     return line + " --seeds 1" * (kind == "compare")
 
 

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -67,7 +68,8 @@ def command(toy, out):
     words = [toy.data, "--field", toy.field, "--out", out, "--model", toy.model, "--no-browser"]
     words += ["--device", "cpu", "--precision", "float32", "--no-fine-tune"]
     program = [sys.executable, "-m", "shiftproof", "app", *words]
-    with subprocess.Popen(program, stdout=subprocess.PIPE, text=True) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job ignores it.
+    with subprocess.Popen(program, stdout=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         try:
             yield process, Client(process.stdout.readline().strip(), out)
         finally:

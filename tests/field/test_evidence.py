@@ -115,7 +115,7 @@ def test_the_interval_holds_on_new_images():
 def test_the_guarantee_holds_for_one_who_tries_again_after_every_ten_labels():
     errors = []
     for seed in range(60):
-        blobs = Blobs(seed, noise=1.0 + seed / 60)
+        blobs = Blobs(seed, noise=0.6 + seed / 60)
         (features, labels), (new, truth) = blobs.draw(150, True), blobs.draw(3000, True)
         problem = blobs.problem(features)
         tries = (

@@ -40,6 +40,7 @@ BENCHMARKS = {  # name: (module, function)
     "small-file": ("features", "small_file"),
     "auto": ("auto", "speed"),
     "auto-memory": ("auto", "memory"),
+    "app": ("app", "waits"),
     "device-logits": ("accelerator", "logits"),
     "device-features": ("accelerator", "features"),
     "baseline": ("baseline", "on_a_cpu"),

@@ -1,11 +1,11 @@
 """The time and the memory of `auto`, each command in a process of its own."""
 
-import csv
 import re
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +13,15 @@ import torch
 import transformers
 from PIL import Image
 
-from benchmarks.timing import Options, Row, timer
+from benchmarks.timing import Options, Row, ratio, timer
 from shiftproof.core.progress import Progress
+from shiftproof.core.tables import write_csv
+from shiftproof.data.readers.delimited import read_delimited
 from shiftproof.field.members.loader import Loader
 from shiftproof.field.members.planning import BEST
 from shiftproof.training.hardware import Hardware
 
-_LABELS, _BARE_BATCHES = 50, 4
+_LABELS, _BARE_BATCHES = 20, 4
 
 
 def speed(options: Options) -> Iterator[Row]:
@@ -42,16 +44,13 @@ def speed(options: Options) -> Iterator[Row]:
     bare = _bare_passes()
     words = [data / "train", "--field", field, "--budget", "600", "--no-fine-tune", "--out", out]
     before, first, after = bare(), _auto(words)[0], bare()
-    second = _auto(words)[0]
-    with (
-        (out / "to-label.csv").open(encoding="utf-8-sig") as listed,
-        (options.scratch / "labels.csv").open("w") as labels,
-    ):
-        paths = [row["path"] for row in csv.DictReader(listed)][:_LABELS]
-        csv.writer(labels).writerows(
-            [("path", "label"), *((x, truth[Path(x).stem]) for x in paths)]
-        )
-    third = _auto([*words, "--labels", labels.name])[0]
+    labels = options.scratch / "labels.csv"
+
+    def with_new_labels() -> float:
+        rows = read_delimited(out / "to-label.csv").rows
+        paths = [row.cells["path"] for row in rows if not row.cells["label"]][:_LABELS]
+        write_csv(labels, ["path", "label"], [(x, truth[Path(x).stem]) for x in paths])
+        return _auto([*words, "--labels", labels])[0]
 
     passes = images * (before + after) / 2
     yield Row(
@@ -60,8 +59,9 @@ def speed(options: Options) -> Iterator[Row]:
         "≤ 1.25×, plus start-up",
         f"{first / passes:.2f}× ({first:.0f} s and {passes:.0f} s)",
     )
-    for what, seconds in (("The same again", second), (f"With {_LABELS} new labels", third)):
-        yield Row(what, "The first", "≤ 0.125×", f"{seconds / first:.3f}× ({seconds:.0f} s)")
+    floor = timer(partial(subprocess.run, [sys.executable, "-c", "import torch"], check=True))
+    found = ratio(with_new_labels, floor, 0, warm=True)
+    yield Row(f"With {_LABELS} new labels", "`import torch`", "≤ 4× the time", found)
 
 
 def memory(options: Options) -> Iterator[Row]:

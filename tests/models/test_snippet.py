@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import subprocess
 import sys
 from dataclasses import asdict
@@ -13,6 +14,7 @@ import pytest
 import toys
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from manual import ROOT
 from PIL import Image, ImageCms
 
 import shiftproof
@@ -110,6 +112,10 @@ def test_the_written_program_answers_without_pytorch_and_is_never_overwritten(tm
     file = shiftproof.export(model, out=tmp_path / "model.onnx", snippet=program)
     carried = {entry.key: entry.value for entry in onnx.load(file).metadata_props}
     assert carried["snippet"] == program.read_text()
+    pattern = re.search(r"text\.match\(/(.*)/\)", (ROOT / "docs/browser.html").read_text("utf-8"))
+    in_a_browser = json.loads(f"{{{re.search(pattern[1], file.read_text('latin-1'))[0]}}}")
+    assert list(in_a_browser) == ["classes", "input", "preprocessing"]
+    assert in_a_browser.items() <= json.loads(carried["shiftproof"]).items()
 
     answers = shiftproof.predict(model, photos)[::9]
     (tmp_path / "torch.py").write_text("raise ImportError")

@@ -69,13 +69,12 @@ def random_labels(shift: Shift, draw: int) -> Iterator[dict]:
 
 
 def options(shift: Shift, draw: int) -> Iterator[dict]:
-    """`--same-mix`, no field at all, and DINOv2 alone, which fits in 30 MB."""
+    """`--same-mix`, no field at all, and DINOv2 with the layout, which fit in 30 MB."""
     given, scored = shift.halves(draw)
     for name, rows, count, changes in (
         ("same mix", given, 0, {"same_mix": True}),
         ("no field", given[:0], 0, {}),
-        ("small", given, 50, {"members": (1,)}),
-        ("small, with the layout", given, 50, {"members": (1, 3)}),
+        ("small", given, 50, {"members": (1, 3)}),
     ):
         problem, answers = shift.given(rows, **changes), shift.answers(rows, count)
         yield {"option": name} | _measured(shift, problem, answers, usual(problem, answers), scored)

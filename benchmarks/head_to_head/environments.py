@@ -8,7 +8,13 @@ from pathlib import Path
 
 from benchmarks.environment import python_with
 
-REQUIREMENTS = {"fastai": ("fastai==2.8.12",), "skada": ("skada==0.6.0",), "dinov2": ()}
+_FASTAI = ("fastai==2.8.12",)
+REQUIREMENTS = {
+    "fastai": _FASTAI,
+    "fastai_small": _FASTAI,
+    "skada": ("skada==0.6.0",),
+    "dinov2": (),
+}
 
 
 def ask(peer: str, environments: Path, task: dict, scratch: Path) -> tuple[list[str], float]:

@@ -36,17 +36,21 @@ class ByTheClock(Callback):
             self.learn.pct_train = (time.time() - self.began) / (self.deadline - self.began)
 
 
-if __name__ == "__main__":
+def run(network: str, side: int) -> None:
     given = task()
     set_seed(0)
     table = pd.DataFrame({"name": given["paths"], "label": given["labels"]})
     table["held"] = held_out(given)
     # As in `auto`, it sees the whole picture, and a 2 is never mirrored into a 5.
-    changes = {"item_tfms": Resize(224, "squish"), "batch_tfms": aug_transforms(do_flip=False)}
+    changes = {"item_tfms": Resize(side, "squish"), "batch_tfms": aug_transforms(do_flip=False)}
     loaders = ImageDataLoaders.from_df(table, "/", valid_col="held", bs=BATCH, **changes)
-    learner = vision_learner(loaders, "convnext_tiny.fb_in22k")
+    learner = vision_learner(loaders, network)
     # Its own `to_bf16` needs a GPU. This halves its time on a CPU that has the instructions.
     with torch.autocast("cpu", enabled=given["bfloat16"], cache_enabled=False):
         learner.fine_tune(ENDLESS, cbs=ByTheClock(given["deadline"]))
     scored = loaders.test_dl(pd.DataFrame({"name": given["scored"]}))
     answer(lambda: loaders.vocab[learner.get_preds(dl=scored)[0].argmax(dim=1).tolist()])
+
+
+if __name__ == "__main__":
+    run("convnext_tiny.fb_in22k", 224)

@@ -36,7 +36,7 @@ def waits(options: Options) -> Iterator[Row]:
                 process.kill()
         for what, seconds in found.items():
             middle, long = np.quantile(seconds, [0.5, 0.95])
-            measured = f"{middle:.2g} s; {long:.2g} s at the 95th percentile of {len(seconds)}"
+            measured = f"{middle:.3g} s; {long:.3g} s at the 95th percentile of {len(seconds)}"
             yield Row(f"{what}, with {count:,} field images", "", "", measured)
 
 

@@ -3,12 +3,17 @@ import torch
 from shiftproof.evaluation.suspects import suspects, write_suspects
 
 
-def test_suspects_are_ranked_by_the_lead_of_the_best_other_class():
+def test_suspects_are_ranked_by_the_odds_of_the_best_other_class():
     probabilities = torch.tensor(
         [[0.3, 0.4, 0.3], [0.9, 0.05, 0.05], [0.1, 0.45, 0.45], [0.2, 0.0, 0.8], [0.5, 0.5, 0.0]]
     )
-    # The leads are 0.1, none, 0.35, 0.6 and a tie.
-    assert suspects(probabilities, torch.zeros(5, dtype=torch.long)).tolist() == [3, 2, 0]
+    # The odds are 4/3, none, 4.5, 4 and even.
+    assert suspects(probabilities, torch.zeros(5, dtype=torch.long)).tolist() == [2, 3, 0]
+
+
+def test_a_label_that_is_ruled_out_comes_before_a_look_alike_of_the_likeliest_class():
+    probabilities = torch.tensor([[0.1, 0.9, 0.0], [0.01, 0.5, 0.49], [0.0, 0.5, 0.5]])
+    assert suspects(probabilities, torch.zeros(3, dtype=torch.long)).tolist() == [2, 1, 0]
 
 
 def test_no_images_have_no_suspects():

@@ -13,16 +13,16 @@ FILE = "suspect-labels.csv"
 def suspects(probabilities: Tensor, labels: Tensor) -> Tensor:
     """Positions of the images for which another class is likelier than the label.
 
-    The most suspect comes first: the one whose likeliest class is furthest ahead of its label
-    (the normalised margin of Northcutt et al. 2021).
+    The most suspect comes first: the one with the highest odds of its likeliest class against its
+    label. A difference of probabilities would put true labels of look-alike classes as high.
 
     Args:
         probabilities: (N, K), best from a model that did not train on these labels.
         labels: (N,) class indices.
     """
-    lead = probabilities.amax(dim=1) - probabilities.gather(1, labels[:, None])[:, 0]
-    order = lead.argsort(descending=True, stable=True)
-    return order[lead[order] > 0]
+    odds = probabilities.amax(dim=1) / probabilities.gather(1, labels[:, None])[:, 0]
+    order = odds.argsort(descending=True, stable=True)
+    return order[odds[order] > 1]
 
 
 def write_suspects(folder: Path, rows: Iterable[tuple[str, str, str]]) -> None:

@@ -1,6 +1,8 @@
 """The program: its commands, its messages and its exit status."""
 
+import atexit
 import errno
+import gc
 import io
 import sys
 import warnings
@@ -61,6 +63,7 @@ def methods() -> None:
 def main() -> None:
     """Exit with 0 when done, 2 when the input is at fault, and 1 for anything else."""
     keep_freed_memory()
+    atexit.register(gc.freeze)  # A last search for garbage would take half a second.
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A terminal keeps its locale's encoding. A file or a pipe gets that of --out.
         encoding = None if sys.stdout.isatty() else "utf-8"

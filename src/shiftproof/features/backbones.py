@@ -19,7 +19,7 @@ from shiftproof.features.cache import FeatureCache
 from shiftproof.features.extractor import Extractor
 from shiftproof.models.architectures import Architecture
 from shiftproof.models.backbone import Backbone
-from shiftproof.models.heads import as_backbone
+from shiftproof.models.heads import remove_classifier
 from shiftproof.models.hugging_face import zero_shot
 from shiftproof.models.preprocessing import Preprocessing
 from shiftproof.models.readouts import POOLED
@@ -93,7 +93,7 @@ class Frozen:
         own = replace(preprocessing.geometry, crop_fraction=1.0)  # A defect may lie at the edge.
         preprocessing = replace(preprocessing, geometry=own)
         with global_seed(0):
-            network = as_backbone(start.network(own, 2, 0), own)[0]
+            remove_classifier(network := start.network(own, 2, 0), own)
         backbone = Backbone(network, preprocessing, canvas, shortcuts, readout)
         return replace(
             cls.of(start.name, start.architecture, backbone, device, dtype),

@@ -21,7 +21,9 @@ from shiftproof.claims.shifts.experiment import (
 from shiftproof.claims.shifts.labels import right_with_labels
 from shiftproof.core.progress import Advance, Progress
 from shiftproof.data.image_set import ImageSet
+from shiftproof.data.pixels import Pixels
 from shiftproof.data.sources import open_data, open_evaluation_set
+from shiftproof.evaluation.logits import Outputs
 from shiftproof.features.cache import Features
 from shiftproof.field.head.training import Training
 from shiftproof.fitting.context import FitContext, prepare
@@ -82,16 +84,21 @@ class Trained:
         self, context: FitContext, spec: Spec, seed: int, field: ImageSet, advance: Advance
     ) -> dict[str, Tensor]:
         learned = learn(context, spec, seed, advance)
-        model, compute = learned.learner.model, learned.learner.compute
+
+        def compute(images: Pixels, *, features: bool = False) -> Outputs:
+            with context.hardware.autocast():  # In float32, this would outlast the training.
+                found = learned.learner.compute(learned.learner.model, images, features=features)
+            return {name: own.float() for name, own in found.items()}
+
         steps = sum(effort.steps for effort in learned.efforts)
-        in_field = compute(model, field.images, features=self.with_labels)
+        in_field = compute(field.images, features=self.with_labels)
         outputs = {
             "steps": torch.tensor(steps),
             "field": in_field["logits"],
-            "home": compute(model, context.splits.validation.images)["logits"],
+            "home": compute(context.splits.validation.images)["logits"],
         }
         if self.with_labels:
-            at_home = compute(model, context.splits.train.images, features=True)
+            at_home = compute(context.splits.train.images, features=True)
             outputs["field features"] = in_field["features"]
             outputs["training features"] = at_home["features"]
         return outputs

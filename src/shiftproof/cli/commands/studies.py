@@ -12,12 +12,16 @@ from shiftproof.cli.data_options import DataOptions
 from shiftproof.cli.field_summary import show_field
 from shiftproof.cli.foreign_options import ForeignOptions
 from shiftproof.cli.keywords import keywords, taking
+from shiftproof.core.allocator import long_lived
 
 
 @taking(f.FieldOptions, f.AutoOptions, o.TextOptions, DataOptions, o.DeviceOptions)
 def auto(out: f.AutoOut, data: f.AutoData = None, quiet: o.Quiet = False, **options: Any) -> None:
     """Make the best model for the field, and measure it there with a few labels."""
-    show_field(shiftproof.auto(**keywords(locals())), out)
+    given = keywords(locals())
+    with long_lived():
+        imported = shiftproof.auto
+    show_field(imported(**given), out)
 
 
 def demo(

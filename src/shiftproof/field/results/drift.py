@@ -76,7 +76,7 @@ def drift(field: tuple[Tensor, Tensor], batch: tuple[Tensor, Tensor]) -> Drift |
 def looks_of(images: Pixels) -> Tensor:
     """(N, 5). All but the colours are logarithms, so that a darker batch moves by one step."""
     found = [torch.empty(0, len(LOOKS))]
-    for piece in images.pieces():
+    for piece in images.split(4):  # More would fall out of the processor's cache.
         colour = piece.expand(-1, 3, -1, -1).float() + 1
         grey, (red, green, blue) = colour.mean(dim=1, keepdim=True), colour.mean(dim=(2, 3)).T
         once = F.avg_pool2d(grey, 3, 1, 1, count_include_pad=False)

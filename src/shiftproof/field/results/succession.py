@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from scipy.stats import binomtest
+from scipy.special import bdtr
 from torch import Tensor
 
 from shiftproof.core.errors import InputError
@@ -87,7 +87,7 @@ def rival_of(outcome: Outcome, folder: FieldFolder) -> Rival | None:
     gains = (costs * ((new == truth).float() - (old == truth).float()))[evidence.rows]
     by_unit = evidence.units.unique(return_inverse=True)[1].bincount(gains)
     worse, better = int((by_unit < 0).sum()), int((by_unit > 0).sum())
-    chance = binomtest(worse, max(1, worse + better), alternative="greater").pvalue
+    chance = bdtr(better, worse + better, 0.5)  # The sign test.
     may_stay = model.classes == classes and described.get(REQUEST, {}) == request_of(outcome)
     stays = bool(
         may_stay and not model.thresholds.unverified and gains.sum() < 0 and chance < _CLEARLY

@@ -68,11 +68,9 @@ def save_hard_examples(
 
 def save_suspects(run: RunFolder, model: Classifier, splits: Splits, compute: Compute) -> None:
     """The labels that a finished model doubts. Test labels are not for it to correct."""
-    rows = []
-    for images in filter(len, (splits.train, splits.validation, splits.calibration)):
-        rows += likely_wrong(pool(compute(model, images.images)["logits"]).exp(), images)
-    rows.sort(key=lambda row: row["label_probability"] - row["suggested_probability"])
-    _write(run, rows)
+    sets = list(filter(len, (splits.train, splits.validation, splits.calibration)))
+    said = torch.cat([pool(compute(model, each.images)["logits"]).exp() for each in sets])
+    _write(run, likely_wrong(said, *sets))
 
 
 def _write(run: RunFolder, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -90,20 +88,22 @@ def opinion(warm_up: Tensor, finished: Tensor, labels: Tensor, unseen_error: flo
     return warm_up.lerp(finished, vote).softmax(dim=1)
 
 
-def likely_wrong(probabilities: Tensor, images: ImageSet) -> list[dict[str, Any]]:
+def likely_wrong(probabilities: Tensor, *sets: ImageSet) -> list[dict[str, Any]]:
     """The images for which another class is likelier than the label, the most suspect first."""
-    own = probabilities.gather(1, images.known_labels[:, None])[:, 0]
+    names = [name for each in sets for name in each.names]
+    labels, classes = torch.cat([each.known_labels for each in sets]), sets[0].classes
+    own = probabilities.gather(1, labels[:, None])[:, 0]
     top, suggested = probabilities.max(dim=1)
     return [
         {
             "index": index,
-            "path": images.names[index],
-            "label": images.classes[images.known_labels[index]],
-            "suggested": images.classes[suggested[index]],
+            "path": names[index],
+            "label": classes[labels[index]],
+            "suggested": classes[suggested[index]],
             "suggested_probability": round(float(top[index]), 4),
             "label_probability": round(float(own[index]), 4),
         }
-        for index in suspects(probabilities, images.known_labels).tolist()
+        for index in suspects(probabilities, labels).tolist()
     ]
 
 

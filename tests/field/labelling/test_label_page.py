@@ -52,6 +52,10 @@ class Labeller:
             later=0,
         )
         self.page.goto((self.folder / "label.html").as_uri())
+        self.wait()
+
+    def wait(self):
+        self.page.wait_for_selector("#progress:not(:empty)", state="attached")
 
     def shown(self):
         width = "i => i.decode().then(() => i.naturalWidth)"
@@ -97,6 +101,7 @@ def test_labels_go_from_the_keyboard_through_a_reload_to_the_saved_file(labeller
     ann = labeller()
     ann.press("2", "n", "c", "1")
     ann.page.reload()
+    ann.wait()
     assert ann.shown() == 4
     ann.press("u")
     assert ann.shown() == 3
@@ -165,6 +170,29 @@ def test_two_rounds_keep_their_answers_apart_and_lose_none(labeller):
     assert ann.shown() == 0
     ann.rewrite([])
     assert ann.page.inner_text("#end h1") == "Nothing is left to label"
+
+
+SLOW_TO_REGISTER = """
+const query = Permissions.prototype.query;
+const storage = Object.getOwnPropertyDescriptor(window, "localStorage").get.bind(window);
+let registered = false;
+Permissions.prototype.query = async function (wanted) {
+  await new Promise((resume) => setTimeout(resume, 100));
+  registered = true;
+  return query.call(this, wanted);
+};
+let bound;
+const lost = { setItem() {}, getItem: () => null };
+const get = () => (bound ??= registered ? storage() : lost);
+Object.defineProperty(window, "localStorage", { get });
+"""
+
+
+def test_answers_last_where_the_browser_is_slow_to_register_the_page(labeller):
+    ann = labeller(script=SLOW_TO_REGISTER)
+    ann.press("1", "2")
+    ann.rewrite(range(8))
+    assert ann.saved() == {0: "cat", 1: "dog"}
 
 
 def test_cant_tell_does_not_count_towards_the_goal(labeller):

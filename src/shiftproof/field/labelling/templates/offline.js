@@ -6,6 +6,7 @@ const ofRound = `${ofJob}${page.round}:`;
 const images = page.images.map((image, id) => ({ ...image, id }));
 const kept = new Map(); // From a key of the storage to {cells, turn, downloaded}.
 let remembers = true;
+let labeller;
 
 function withStorage(use) {
   try {
@@ -97,19 +98,25 @@ function showSaving() {
   byId("stray-count").textContent = counted(strayKeys().length, "answer");
 }
 
-recall();
-const labeller = new Labeller(store, { s: () => download(ownKeys()) });
-labeller.offer(page.classes, page.others);
-labeller.show(store.next() ? "Answer in order, and stop whenever you like." : "");
-showSaving();
-byId("save").onclick = () => {
-  byId("save").blur();
-  download(ownKeys());
-};
-byId("save-stray").onclick = () => download(strayKeys());
-addEventListener("storage", () => {
+function start() {
   recall();
+  labeller = new Labeller(store, { s: () => download(ownKeys()) });
+  labeller.offer(page.classes, page.others);
+  labeller.show(store.next() ? "Answer in order, and stop whenever you like." : "");
   showSaving();
-  labeller.show("");
-});
-addEventListener("beforeunload", (event) => !remembers && isDue() && event.preventDefault());
+  byId("save").onclick = () => {
+    byId("save").blur();
+    download(ownKeys());
+  };
+  byId("save-stray").onclick = () => download(strayKeys());
+  addEventListener("storage", () => {
+    recall();
+    showSaving();
+    labeller.show("");
+  });
+  addEventListener("beforeunload", (event) => !remembers && isDue() && event.preventDefault());
+}
+
+// Chromium silently gives a page a storage that keeps nothing, if the page asks for it before the
+// browser has registered the page. Any answer from the browser shows that it has.
+Promise.allSettled([navigator.permissions?.query({ name: "notifications" })]).then(start);

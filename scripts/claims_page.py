@@ -25,7 +25,8 @@ interval follows, and it is **bold** if the whole interval lies on one side of z
 
 LEGEND = """\
 On real shifts, the methods fine-tune DINOv2's last block, and anchoring and FoRDE train heads on
-it. From scratch means CIFAR-10: corrupted for anchoring and FoRDE, and clean for SAM and USEFUL.
+it. From scratch means CIFAR-10: corrupted for anchoring and FoRDE, and clean for SAM and USEFUL,
+which trains an MLP.
 With 20 labels, the head of release 0.2.0 read each network's features.
 FoRDE is held against a plain ensemble, and joined backbones against the best one alone. The
 papers' figures are at their own scale, which is far larger, and we read those with "≈" from a plot.
@@ -111,9 +112,9 @@ LINES = (
     Line(
         "[USEFUL](methods/useful.md)",
         "USEFUL beats fine-tuning",
-        ("useful-accuracy", "It beats SGD at equal steps"),
+        ("useful-mlp", "It beats SGD at equal steps"),
         "Mostly under +1",
-        "To find wrong labels. Expect no gain in a small run.",
+        "To find wrong labels. Expect no gain in accuracy.",
     ),
 )
 

@@ -55,7 +55,7 @@ _TRANSFER = Transfer(
     anomalies=("cifar100",),
     epochs=25,
     seeds=4,
-    expected_time="3.5 h on one core",
+    expected_time="35 min on one Zen 5 core",
 )
 
 

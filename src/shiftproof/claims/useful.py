@@ -201,14 +201,14 @@ CLAIMS = (
     Claim(
         name="useful-mlp",
         statement="USEFUL improves an MLP. Twenty seeds can show a gain of a third of a point.",
-        small=_against_sgd(_MLP, _UNGUARDED, "erm:epochs=30", "1.7 h on one core"),
+        small=_against_sgd(_MLP, _UNGUARDED, "erm:epochs=30", "35 min on one Zen 5 core"),
     ),
     Claim(
         name="useful-choices",
         statement="The epoch, layer and factor matter little, upsampling beats upweighting, and "
         "the clusters agree with each example's loss and forgetting count.",
         small=_choices(
-            replace(_MLP, seeds=8), _UNGUARDED, 4, "1.4 h on one core, after useful-mlp"
+            replace(_MLP, seeds=8), _UNGUARDED, 4, "25 min on one Zen 5 core, after useful-mlp"
         ),
         paper=_choices(_paper("cifar10"), "useful", 40, on_a_gpu("about a day")),
     ),
@@ -221,7 +221,7 @@ CLAIMS = (
     Claim(
         name="useful-groups",
         statement="USEFUL raises worst-group accuracy, beside JTT, EIIL, group DRO, IRM and DFR.",
-        small=_groups(_SPURIOUS, "1 h on one core"),
+        small=_groups(_SPURIOUS, "15 min on one Zen 5 core"),
         paper=_groups(
             StudyConfig(
                 name="waterbirds",
@@ -242,7 +242,7 @@ CLAIMS = (
             ],
             [CLEAN, STEPS, TRAINING_ERROR],
             _limit_checks,
-            "1 h on one core",
+            "15 min on one Zen 5 core",
         ),
     ),
 )

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from importlib import resources
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -59,9 +60,11 @@ def to_onnx(model: Classifier, fingerprint: str, heatmaps: bool = False) -> tupl
             custom_translation_table=TRANSLATIONS,
             opset_version=OPSET,
             dynamo=True,
+            optimize=False,
             verbose=False,
         )
         assert program is not None
+        _simplify(program.model)
         graph = program.model_proto
         for node in graph.graph.node:  # These hold stack traces, with paths of this machine.
             del node.metadata_props[:]
@@ -81,6 +84,28 @@ def to_onnx(model: Classifier, fingerprint: str, heatmaps: bool = False) -> tupl
 
     _check(module, run, rounds=has_eight_bits(model))
     return content, run
+
+
+def _simplify(graph: Any) -> None:
+    """The exporter's own optimiser, without its rewrite rules. Runtimes apply those themselves.
+
+    One of the rules reads the whole graph for each node, which takes minutes in a large model.
+    """
+    from onnxscript import ir, optimizer
+
+    passes = ir.passes.common
+    optimizer.inline(graph)
+    optimizer.fold_constants(graph, onnx_shape_inference=True)
+    for simplify in (
+        passes.RemoveUnusedNodesPass(),
+        passes.RemoveUnusedOpsetsPass(),
+        passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+        passes.DeduplicateInitializersPass(),
+        passes.CommonSubexpressionEliminationPass(),
+        passes.OutputFixPass(),
+        passes.NameFixPass(),
+    ):
+        simplify(graph)
 
 
 def snippet_source() -> str:

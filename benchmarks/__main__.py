@@ -20,6 +20,7 @@ BENCHMARKS = {  # name: (module, function)
     "prediction": ("prediction", "speed"),
     "one-image": ("prediction", "one_image"),
     "large-photos": ("prediction", "large_photos"),
+    "interfaces": ("interfaces", "speed"),
     "heatmaps": ("heatmaps", "on_tiles"),
     "evaluation": ("evaluation", "six_runs"),
     "help": ("startup", "help_page"),

@@ -1,9 +1,7 @@
 """The time and the memory of `auto`, each command in a process of its own."""
 
-import re
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -13,7 +11,7 @@ import torch
 import transformers
 from PIL import Image
 
-from benchmarks.timing import Options, Row, ratio, timer
+from benchmarks.timing import Options, Row, ratio, timer, watched
 from shiftproof.core.progress import Progress
 from shiftproof.core.tables import write_csv
 from shiftproof.data.readers.delimited import read_delimited
@@ -43,14 +41,14 @@ def speed(options: Options) -> Iterator[Row]:
 
     bare = _bare_passes()
     words = [data / "train", "--field", field, "--budget", "600", "--no-fine-tune", "--out", out]
-    before, first, after = bare(), _auto(words)[0], bare()
+    before, first, after = bare(), watched(["auto", *words])[0], bare()
     labels = options.scratch / "labels.csv"
 
     def with_new_labels() -> float:
         rows = read_delimited(out / "to-label.csv").rows
         paths = [row.cells["path"] for row in rows if not row.cells["label"]][:_LABELS]
         write_csv(labels, ["path", "label"], [(x, truth[Path(x).stem]) for x in paths])
-        return _auto([*words, "--labels", labels])[0]
+        return watched(["auto", *words, "--labels", labels])[0]
 
     passes = images * (before + after) / 2
     yield Row(
@@ -78,9 +76,8 @@ def memory(options: Options) -> Iterator[Row]:
             blots = Image.fromarray(draws.integers(256, size=(4, 4, 3), dtype=np.uint8))
             blots.resize((32, 32)).save(place / f"{index}.bmp")
         words = [folder / "train", "--field", folder / "field", "--model", backbone]
-        peaks.append(
-            _auto([*words, "--budget", "600", "--no-fine-tune", "--out", folder / "out"])[1]
-        )
+        words += ["--budget", "600", "--no-fine-tune", "--out", folder / "out"]
+        peaks.append(max(watched(["auto", *words])[1]))
     yield Row(
         "The peak memory of `auto` on 100,000 small images, mapped files aside",
         "On 10,000",
@@ -105,17 +102,3 @@ def _bare_passes():
     timed = timer(forward, hardware.synchronize)
     timed()
     return lambda: float(np.median([timed() for _ in range(_BARE_BATCHES)])) / size
-
-
-def _auto(words: list) -> tuple[float, int]:
-    """Its seconds and its peak of memory, which is read from Linux's /proc."""
-    command, peak = [sys.executable, "-m", "shiftproof", "auto", *map(str, words), "--quiet"], 0
-    started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            peak = max([peak, *map(int, re.findall(r"RssAnon:\s*(\d+)", status))])
-            time.sleep(0.02)
-    if process.returncode:
-        raise SystemExit("auto failed.")
-    return time.perf_counter() - started, 1024 * peak

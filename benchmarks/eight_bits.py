@@ -1,7 +1,8 @@
-"""Our 8-bit layers against those of ONNX Runtime, and of torchao if it is installed."""
+"""Our 8-bit layers against those of ONNX Runtime, and of torchao and NNCF if installed."""
 
 import copy
 import importlib.util
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -19,17 +20,21 @@ from shiftproof.data.geometry import Geometry
 from shiftproof.field.members.planning import SIGLIP
 from shiftproof.models.shortcuts.eight_bit import quantise
 
-_PHOTOS = 4
+_PHOTOS, _CALIBRATION = 4, 32
 
 
 @torch.no_grad()
 def against_libraries(options: Options) -> Iterator[Row]:
-    """On SigLIP, with no calibration images and no compiler on any side."""
-    assert options.data_root, "give --data-root, the folder that holds shifts/pacs"
-    files = sorted(options.data_root.glob("shifts/pacs/train/*/*"))
+    """On SigLIP, with no compiler on any side."""
+    assert options.data_root, "give --data-root, the folder that holds pacs"
+    files = sorted(options.data_root.glob("pacs/train/*/*"))
     canvas = Geometry(3, 224, 224, squash=True)
-    pixels = [canvas.fit(decode(file)) for file in files[:: len(files) // _PHOTOS][:_PHOTOS]]
-    images = torch.from_numpy(np.stack(pixels)) / 127.5 - 1
+
+    def read(count: int, first: int) -> Tensor:
+        pixels = [canvas.fit(decode(x)) for x in files[first :: len(files) // count][:count]]
+        return torch.from_numpy(np.stack(pixels)) / 127.5 - 1
+
+    images = read(_PHOTOS, 0)
     network = transformers.SiglipVisionModel.from_pretrained(SIGLIP.repository)
     exact = network(images).pooler_output
     quantise(ours := copy.deepcopy(network))
@@ -61,3 +66,21 @@ def against_libraries(options: Options) -> Iterator[Row]:
     settings.add_session_config_entry("session.force_spinning_stop", "1")
     run = partial(onnxruntime.InferenceSession(integers, settings).run, None)
     yield row("ONNX Runtime", lambda: torch.from_numpy(run({"images": images.numpy()})[1]))
+
+    if importlib.util.find_spec("nncf"):
+        import nncf
+        import openvino
+
+        others = nncf.Dataset([x.numpy() for x in read(_CALIBRATION, 1).split(_PHOTOS)])
+        forms = {
+            "8-bit weights": nncf.compress_weights,
+            f"calibrated on {_CALIBRATION} other photos": partial(
+                nncf.quantize, calibration_dataset=others, model_type=nncf.ModelType.TRANSFORMER
+            ),
+        }
+        core, threads = openvino.Core(), {"INFERENCE_NUM_THREADS": torch.get_num_threads()}
+        for name, form in forms.items():
+            started = time.perf_counter()
+            compiled = core.compile_model(form(core.read_model(floats)), "CPU", threads)
+            what = f"OpenVINO, {name}, after {time.perf_counter() - started:.0f} s to convert"
+            yield row(what, lambda run=compiled: torch.from_numpy(run(images.numpy())[1]))

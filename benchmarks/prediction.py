@@ -15,12 +15,13 @@ from PIL import Image
 from torch.utils.data import TensorDataset
 
 import shiftproof
-from benchmarks.timing import Options, Row, ratio, timer
+from benchmarks.timing import Options, Row, ratio, timer, watched
 from shiftproof.evaluation.logits import batch_size
+from shiftproof.models.classifier import Classifier
 from shiftproof.models.exported import Exported
 from shiftproof.models.foreign import OnnxNetwork
 
-_LARGE_PHOTOS = 32
+_LARGE_PHOTOS = 10_000
 
 
 def speed(options: Options) -> Iterator[Row]:
@@ -46,7 +47,7 @@ def _a_while(model: Exported, images: torch.Tensor) -> None:
 
 def one_image(options: Options) -> Iterator[Row]:
     """The whole command, from start to exit."""
-    photo, joined = _photo(options.scratch / "one.jpg", 640, 480), _auto_model(options)
+    one, joined = photo(options.scratch / "one.jpg", 640, 480), auto_model(options)
     models = {
         "`auto`'s model": joined,
         "`quick-cnn`": _model(options, "quick-cnn", 32),
@@ -54,7 +55,7 @@ def one_image(options: Options) -> Iterator[Row]:
     for name, model in models.items():
         ours, floor = (
             timer(partial(subprocess.run, [sys.executable, *x], check=True, capture_output=True))
-            for x in (["-m", "shiftproof", "predict", model, photo], ["-c", "import torch"])
+            for x in (["-m", "shiftproof", "predict", model, one], ["-c", "import torch"])
         )
         found = ratio(ours, floor, options.seconds)
         yield Row(
@@ -63,9 +64,13 @@ def one_image(options: Options) -> Iterator[Row]:
 
 
 def large_photos(options: Options) -> Iterator[Row]:
-    model = shiftproof.load(_auto_model(options))
-    photos = [_photo(options.scratch / "large.jpg", 4000, 3000)] * _LARGE_PHOTOS
-    images = torch.randint(256, (len(photos), *model.input_shape), dtype=torch.uint8)
+    """The whole command, once. Its floors are timed on a few photos, before it and after."""
+    folder, photos = auto_model(options), options.scratch / "photos"
+    model, few = shiftproof.load(folder), 48
+    photos.mkdir()
+    files = [photo(photos / f"{seed}.jpg", 4000, 3000, seed) for seed in range(few)]
+    for index in range(few, _LARGE_PHOTOS):
+        (photos / f"{index}.jpg").hardlink_to(files[index % few])
 
     def decode(file: Path, *, reduced: bool) -> None:
         with Image.open(file) as picture:
@@ -73,28 +78,43 @@ def large_photos(options: Options) -> Iterator[Row]:
                 picture.draft("RGB", model.input_shape[1:])
             picture.load()
 
-    @torch.no_grad()
     def floor(*, reduced: bool) -> None:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(partial(decode, reduced=reduced), photos))
-        for batch in images.split(batch_size(model)):
-            model(batch)
+            list(pool.map(partial(decode, reduced=reduced), files))
+        bare_passes(model, few)
 
-    ours = timer(partial(shiftproof.predict, model, photos))
-    for reduced, decoding in ((False, "decoding every pixel"), (True, "decoding an eighth a side")):
-        found = ratio(ours, timer(partial(floor, reduced=reduced)), options.seconds)
-        against = f"The bare passes, and {decoding}"
-        yield Row("`predict` on photos of 12 megapixels", against, "≤ 1.15× the time", found)
+    floors = {
+        "decoding every pixel": timer(partial(floor, reduced=False)),
+        "decoding an eighth a side": timer(partial(floor, reduced=True)),
+    }
+    bare_passes(model, 4)
+    before = {name: [own(), own()] for name, own in floors.items()}
+    seconds, memory = watched(["predict", folder, photos, "--out", options.scratch / "out.csv"])
+    what = f"`predict` on {_LARGE_PHOTOS:,} photos of 12 megapixels"
+    for name, own in floors.items():
+        least = np.median([*before[name], own(), own()]) * _LARGE_PHOTOS / few
+        found = f"{seconds / least:.2f}× ({seconds:.0f} s)"
+        yield Row(what, f"The bare passes, and {name}", "≤ 1.15× the time", found)
+    early = max(memory[: len(memory) // 10])
+    found = f"{max(memory) / early:.2f}× ({max(memory) / 1e6:,.0f} MB)"
+    yield Row("Its peak memory, mapped files aside", "That of its first tenth", "Flat", found)
 
 
-def _photo(file: Path, width: int, height: int) -> Path:
+@torch.no_grad()
+def bare_passes(model: Classifier, count: int) -> None:
+    for batch in torch.rand(count, *model.input_shape).split(batch_size(model)):
+        model(batch)
+
+
+def photo(file: Path, width: int, height: int, seed: int = 0) -> Path:
     """Noise that is enlarged compresses about as well as a photo."""
-    pixels = np.random.default_rng(0).integers(256, size=(height // 8, width // 8, 3), dtype="u1")
+    shape = (height // 8, width // 8, 3)
+    pixels = np.random.default_rng(seed).integers(256, size=shape, dtype="u1")
     Image.fromarray(pixels).resize((width, height)).save(file, quality=90)
     return file
 
 
-def _auto_model(options: Options) -> Path:
+def auto_model(options: Options) -> Path:
     images = torch.randint(256, (40, 3, 256, 256), dtype=torch.uint8)
     data, out = TensorDataset(images, torch.arange(40) % 2), options.scratch / "auto"
     shiftproof.auto(data, out=out, fine_tune=False, budget=60, progress=False)

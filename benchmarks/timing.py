@@ -1,5 +1,8 @@
 """Ratios from timings that take turns."""
 
+import re
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -36,6 +39,20 @@ def timer(work: Callable[[], object], wait: Callable[[], None] = lambda: None) -
         return time.perf_counter() - started
 
     return timed
+
+
+def watched(words: list) -> tuple[float, list[int]]:
+    """A command's seconds, and its memory as time goes by, which is read from Linux's /proc."""
+    command, memory = [sys.executable, "-m", "shiftproof", *map(str, words), "--quiet"], []
+    started = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            memory += [1024 * int(x) for x in re.findall(r"RssAnon:\s*(\d+)", status)]
+            time.sleep(0.02)
+    if process.returncode:
+        raise SystemExit(f"{words[0]} failed.")
+    return time.perf_counter() - started, memory
 
 
 def ratio(above: Timer, below: Timer, seconds: float, *, warm: bool = False) -> str:

@@ -21,7 +21,7 @@ from shiftproof.models.classifier import Classifier
 from shiftproof.models.exported import Exported
 from shiftproof.models.foreign import OnnxNetwork
 
-_LARGE_PHOTOS = 10_000
+_LARGE_PHOTOS = 2000
 
 
 def speed(options: Options) -> Iterator[Row]:

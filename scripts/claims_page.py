@@ -25,8 +25,9 @@ interval follows, and it is **bold** if the whole interval lies on one side of z
 
 LEGEND = """\
 On real shifts, the methods fine-tune DINOv2's last block, and anchoring and FoRDE train heads on
-it. From scratch means CIFAR-10: corrupted for anchoring and FoRDE, and clean for SAM and USEFUL,
-which trains an MLP.
+it. The papers' settings are scaled down. Anchoring and FoRDE train from scratch on CIFAR-10, and
+are measured on corrupted images. SAM and USEFUL are measured on clean ones, USEFUL with an MLP.
+WiSE-FT and BANG start from SigLIP's zero-shot head, and tune it at a rate chosen so that it forgets.
 With 20 labels, the head of release 0.2.0 read each network's features.
 FoRDE is held against a plain ensemble, and joined backbones against the best one alone. The
 papers' figures are at their own scale, which is far larger, and we read those with "≈" from a plot.
@@ -50,11 +51,11 @@ PARTS_FOR_PAPER_SCALE = (
 
 
 class Line(NamedTuple):
-    """`on_shifts` begins a finding of `real-shifts`. `from_scratch` is a claim and its finding."""
+    """`on_shifts` begins a finding of `real-shifts`. `as_published` is a claim and its finding."""
 
     method: str
     on_shifts: str
-    from_scratch: tuple[str, str] | None
+    as_published: tuple[str, str] | None
     paper: str
     use: str
 
@@ -70,16 +71,16 @@ LINES = (
     Line(
         "[WiSE-FT](methods/merging.md)",
         "WiSE-FT beats fine-tuning",
-        None,
+        ("bang-zero-shot", "WiSE-FT beats fine-tuning (good start)"),
         "≈ +8.3 on ImageNet's shifts",
-        "When the network does as well in the field before fine-tuning as after.",
+        "When the network is good in the field before fine-tuning, and worse after.",
     ),
     Line(
         "[BANG](methods/merging.md)",
         "BANG beats fine-tuning",
-        None,
+        ("bang-zero-shot", "BANG beats fine-tuning (good start)"),
         "Above WiSE-FT",
-        "Only if `compare` shows a gain. We found none.",
+        "Only if `compare` shows a gain over WiSE-FT. We found none.",
     ),
     Line(
         "[Soup](methods/merging.md)",
@@ -146,13 +147,13 @@ def _overview() -> str:
         "Method",
         "[Real shifts](claims.md#real-shifts), no labels",
         "With 20 labels",
-        "From scratch",
+        "In its paper's setting",
     ]
     rows = [
         [
             line.method,
             *(_gain("real-shifts", f"{line.on_shifts}, with {x} labels") for x in ("no", "20")),
-            _gain(*line.from_scratch) if line.from_scratch else "–",
+            _gain(*line.as_published) if line.as_published else "–",
             line.paper,
             line.use,
         ]

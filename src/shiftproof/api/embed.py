@@ -51,7 +51,9 @@ def embed(
     reading = Reading(encoding=encoding, path_column=path_column, image_root=image_root, bgr=bgr)
     found, rows = items(images, geometry.channels, reading), list[NDArray[np.float32]]()
     ahead = is_at_hand(images)
-    for item, image, row in map_batches(run, found, geometry, batch_size(loaded), ahead):
+    for item, image, row in map_batches(
+        run, found, geometry, batch_size(loaded), loaded.device, ahead
+    ):
         if row is None:
             raise InputError(f"{item.path or f'Image {len(rows)}'}: {image}")
         rows.append(row)

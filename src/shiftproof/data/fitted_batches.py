@@ -1,4 +1,4 @@
-"""A stream of images, brought to a model's size in threads while the model works."""
+"""A stream of images, brought to a model's size in threads."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -39,16 +39,20 @@ def map_batches(
     items: Iterator[Item],
     geometry: Geometry,
     size: int,
+    device: torch.device,
     ahead: bool = False,
     preview: int | None = None,
 ) -> Iterator[tuple[Item, Fitted | str, Result | None]]:
     """Each item, its image or why it cannot be read, and what `run` makes of it in a batch.
 
     Args:
-        ahead: Decode the next images during `run`. A camera's stream cannot be asked for them.
+        device: Where `run` works.
+        ahead: Decode images before their turn. A camera's stream cannot be asked for them.
         preview: Keep each picture, with at most so many pixels a side.
     """
     count = size * max(1, MOST_THREADS // size) if ahead else size
+    # PyTorch's threads spin while they wait for one that has lost its core to a decoder.
+    has_room = device.type != "cpu" or torch.get_num_threads() == 1
     tally, waiting = Tally(), list[tuple[Item, Fitted | str]]()
     while True:
         new = list(itertools.islice(items, count))
@@ -56,7 +60,7 @@ def map_batches(
             break
         with decoding_threads() as pool:  # It holds a filter for warnings, so nothing yields here.
             decoding = zip(new, fit_all(new, geometry, pool, preview), strict=True)
-            ready = waiting if ahead else list(decoding)
+            ready = waiting if ahead and has_room else list(decoding)
             readable = [image for _, image in ready if not isinstance(image, str)]
             batches = (readable[start : start + size] for start in range(0, len(readable), size))
             results = iter([result for batch in batches for result in run(batch)])

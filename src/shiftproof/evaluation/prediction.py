@@ -79,7 +79,7 @@ class Predictor:
         geometry = self.model.preprocessing.geometry
         no_guess = dict.fromkeys(self.model.classes, math.nan) if self.probabilities else None
         for item, image, answer in map_batches(
-            self._answers, items, geometry, size, ahead, preview
+            self._answers, items, geometry, size, self.model.device, ahead, preview
         ):
             if isinstance(image, str):
                 picture, answer = None, Prediction(None, reason=f"unreadable: {image}")

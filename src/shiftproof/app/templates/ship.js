@@ -62,7 +62,7 @@ for (const each of document.querySelectorAll("[data-ship]")) {
   each.onclick = async () => {
     if (document.querySelector("[data-ship].busy")) return;
     each.classList.add("busy");
-    byId("shipped").textContent = "Saving. An export can take a few minutes, and you can go on labelling.";
+    byId("shipped").textContent = "Saving. An export can take a minute, and you can go on labelling.";
     try {
       const { note } = await request(`files/${each.dataset.ship}`, {});
       element("a", { href: `files/${each.dataset.ship}`, download: each.dataset.ship }).click();

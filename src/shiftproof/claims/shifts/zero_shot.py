@@ -36,7 +36,7 @@ _GOOD = Trained(
     field_images=300,
     with_labels=False,
 )
-_POOR = replace(_GOOD, name="poor start", seeds=2)
+_POOR = replace(_GOOD, name="poor start")
 
 _CIFAR = StudyConfig(
     name="cifar10-siglip",
@@ -57,6 +57,7 @@ def _checks(at: str, methods: Sequence[str], score: Column) -> list[Check]:
         versus("The premise: fine-tuning forgets", at, tuned, start, score, LOWER),
         versus("Mixup and smoothing alone beat fine-tuning", at, control, tuned, score),
         versus("BANG beats them", at, bang, control, score),
+        versus("BANG beats fine-tuning", at, bang, tuned, score),
     ]
 
 
@@ -75,7 +76,7 @@ ZERO_SHOT = Claim(
     statement="Where a zero-shot model is good in the field and fine-tuning forgets that, WiSE-FT "
     "beats both its parents. BANG beats WiSE-FT, and not by its regularisation alone.",
     small=OnShifts(
-        [_GOOD, _POOR], _SHIFTS, [FIELD, HOME, CONFIDENCE], _on_shifts(), "4 h on one core"
+        [_GOOD, _POOR], _SHIFTS, [FIELD, HOME, CONFIDENCE], _on_shifts(), "80 min on one Zen 5 core"
     ),
     gpu=Studies(
         [_CIFAR],

@@ -27,7 +27,7 @@ LEGEND = """\
 On real shifts, the methods fine-tune DINOv2's last block, and anchoring and FoRDE train heads on
 it. The papers' settings are scaled down. Anchoring and FoRDE train from scratch on CIFAR-10, and
 are measured on corrupted images. SAM and USEFUL are measured on clean ones, USEFUL with an MLP.
-WiSE-FT and BANG start from SigLIP's zero-shot head, and tune it at a rate chosen so that it forgets.
+WiSE-FT and BANG start from SigLIP's zero-shot head, and tune at a rate chosen so that it forgets.
 With 20 labels, the head of release 0.2.0 read each network's features.
 FoRDE is held against a plain ensemble, and joined backbones against the best one alone. The
 papers' figures are at their own scale, which is far larger, and we read those with "≈" from a plot.

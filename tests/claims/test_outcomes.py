@@ -258,6 +258,7 @@ def zero_shot_parts(tuned, score):
         "The premise: fine-tuning forgets": lower(score, tuned, start),
         "Mixup and smoothing alone beat fine-tuning": higher(score, control, tuned),
         "BANG beats them": higher(score, bang, control),
+        "BANG beats fine-tuning": higher(score, bang, tuned),
     }
 
 
@@ -357,7 +358,7 @@ def shift_parts():
     good["They lower the confidence"] = lower("Confidence", "norms+mixup:alpha=0.4+smooth", "norms")
     zero_shot = {
         trial: {f"{text} ({trial})": part for text, part in list(good.items())[:count]}
-        for trial, count in (("good start", 7), ("poor start", 3))
+        for trial, count in (("good start", 8), ("poor start", 3))
     }
     return {"real-shifts": real, "bang-zero-shot": zero_shot}
 

@@ -1,9 +1,6 @@
 """The time and the memory of `auto`, each command in a process of its own."""
 
-import subprocess
-import sys
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +8,7 @@ import torch
 import transformers
 from PIL import Image
 
-from benchmarks.timing import Options, Row, ratio, timer, watched
+from benchmarks.timing import IMPORT_TORCH, Options, Row, ratio, timer, watched
 from shiftproof.core.progress import Progress
 from shiftproof.core.tables import write_csv
 from shiftproof.data.readers.delimited import read_delimited
@@ -57,8 +54,7 @@ def speed(options: Options) -> Iterator[Row]:
         "≤ 1.25×, plus start-up",
         f"{first / passes:.2f}× ({first:.0f} s and {passes:.0f} s)",
     )
-    floor = timer(partial(subprocess.run, [sys.executable, "-c", "import torch"], check=True))
-    found = ratio(with_new_labels, floor, 0, warm=True)
+    found = ratio(with_new_labels, IMPORT_TORCH, 0, warm=True)
     yield Row(f"With {_LABELS} new labels", "`import torch`", "≤ 4× the time", found)
 
 

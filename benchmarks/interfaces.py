@@ -1,19 +1,15 @@
 """`embed`, `evaluate`, `check` and `export`, each against the work that it cannot avoid."""
 
 import os
-import subprocess
-import sys
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import torch
-from PIL import Image
 
 import shiftproof
-from benchmarks.prediction import auto_model, bare_passes, photo
-from benchmarks.timing import Options, Row, ratio, timer
+from benchmarks.prediction import auto_model, bare_passes, decode_all, photo
+from benchmarks.timing import IMPORT_TORCH, Options, Row, python, ratio, timer
 from shiftproof.models.exported import Exported
 from shiftproof.models.foreign import OnnxNetwork
 
@@ -21,16 +17,16 @@ from shiftproof.models.foreign import OnnxNetwork
 def speed(options: Options) -> Iterator[Row]:
     """Commands are timed from start to exit, and their floor includes `import torch`."""
     folder, scratch = auto_model(options), options.scratch
-    model, start = shiftproof.load(folder), timer(partial(_python, "-c", "import torch"))
+    model = shiftproof.load(folder)
 
     def rows(what: str, words: list, call, floor, against: str) -> Iterator[Row]:
         own = floor()
         for name, work, least in (
-            ("Python", call, own),
-            ("the command", partial(_python, "-m", "shiftproof", *words), own + start()),
+            ("Python", timer(call), own),
+            ("the command", python("-m", "shiftproof", *words), own + IMPORT_TORCH()),
         ):
             os.environ["SHIFTPROOF_CACHE"] = str(scratch / f"{what}, {name}")
-            seconds = timer(work)()
+            seconds = work()
             yield Row(f"{what}, {name}", against, "", f"{seconds / least:.2f}× ({seconds:.1f} s)")
 
     for count in (1, 32):
@@ -52,7 +48,7 @@ def speed(options: Options) -> Iterator[Row]:
     for count in (100, 3000):
         files = _photos(data := scratch / f"check-{count}", count)
         check = partial(shiftproof.check, data, progress=False)
-        floor = timer(partial(_decode, files))
+        floor = timer(partial(decode_all, files))
         yield from rows(f"`check` on {count} photos", ["check", data], check, floor, "Decoding")
 
     example, file = (torch.zeros(2, *model.input_shape),), scratch / "model.onnx"
@@ -64,16 +60,12 @@ def speed(options: Options) -> Iterator[Row]:
         "`torch.onnx.export`, which checks nothing",
     )
 
-    one = timer(partial(_python, scratch / "classify.py", file, files[0]))
-    yield Row("The file's program on one photo", "`import torch`", "", ratio(one, start, 0))
+    one = python(scratch / "classify.py", file, files[0])
+    yield Row("The file's program on one photo", "`import torch`", "", ratio(one, IMPORT_TORCH, 0))
     images = torch.randint(256, (8, *model.input_shape), dtype=torch.uint8)
     exported = timer(partial(Exported(OnnxNetwork.read(file), file).assess, images))
     found = ratio(exported, timer(partial(bare_passes, model, len(images))), options.seconds / 4)
     yield Row("The file in ONNX Runtime, on 8 images", "The bare passes", "", found)
-
-
-def _python(*words: object) -> None:
-    subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True)
 
 
 def _photos(folder: Path, count: int) -> list[Path]:
@@ -81,8 +73,3 @@ def _photos(folder: Path, count: int) -> list[Path]:
     for name in "01":
         (folder / name).mkdir(parents=True)
     return [photo(folder / f"{seed % 2}/{seed}.jpg", 640, 480, seed) for seed in range(count)]
-
-
-def _decode(files: list[Path]) -> None:
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(lambda file: Image.open(file).load() is None, files))

@@ -15,7 +15,7 @@ from PIL import Image
 from torch.utils.data import TensorDataset
 
 import shiftproof
-from benchmarks.timing import Options, Row, ratio, timer, watched
+from benchmarks.timing import IMPORT_TORCH, Options, Row, python, ratio, timer, watched
 from shiftproof.evaluation.logits import batch_size
 from shiftproof.models.classifier import Classifier
 from shiftproof.models.exported import Exported
@@ -53,11 +53,8 @@ def one_image(options: Options) -> Iterator[Row]:
         "`quick-cnn`": _model(options, "quick-cnn", 32),
     }
     for name, model in models.items():
-        ours, floor = (
-            timer(partial(subprocess.run, [sys.executable, *x], check=True, capture_output=True))
-            for x in (["-m", "shiftproof", "predict", model, one], ["-c", "import torch"])
-        )
-        found = ratio(ours, floor, options.seconds)
+        ours = python("-m", "shiftproof", "predict", model, one)
+        found = ratio(ours, IMPORT_TORCH, options.seconds)
         yield Row(
             f"One image through `predict`: {name}", "`import torch`", "≤ 2.5× the time", found
         )
@@ -72,20 +69,13 @@ def large_photos(options: Options) -> Iterator[Row]:
     for index in range(few, _LARGE_PHOTOS):
         (photos / f"{index}.jpg").hardlink_to(files[index % few])
 
-    def decode(file: Path, *, reduced: bool) -> None:
-        with Image.open(file) as picture:
-            if reduced:
-                picture.draft("RGB", model.input_shape[1:])
-            picture.load()
-
-    def floor(*, reduced: bool) -> None:
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(partial(decode, reduced=reduced), files))
+    def floor(reduced_to: tuple[int, int] | None = None) -> None:
+        decode_all(files, reduced_to)
         bare_passes(model, few)
 
     floors = {
-        "decoding every pixel": timer(partial(floor, reduced=False)),
-        "decoding an eighth a side": timer(partial(floor, reduced=True)),
+        "decoding every pixel": timer(floor),
+        "decoding an eighth a side": timer(partial(floor, model.input_shape[1:])),
     }
     bare_passes(model, 4)
     before = {name: [own(), own()] for name, own in floors.items()}
@@ -98,6 +88,17 @@ def large_photos(options: Options) -> Iterator[Row]:
     early = max(memory[: len(memory) // 10])
     found = f"{max(memory) / early:.2f}× ({max(memory) / 1e6:,.0f} MB)"
     yield Row("Its peak memory, mapped files aside", "That of its first tenth", "Flat", found)
+
+
+def decode_all(files: list[Path], reduced_to: tuple[int, int] | None = None) -> None:
+    def decode(file: Path) -> None:
+        with Image.open(file) as picture:
+            if reduced_to:
+                picture.draft("RGB", reduced_to)
+            picture.load()
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(decode, files))
 
 
 @torch.no_grad()

@@ -1,17 +1,10 @@
 """How long the command takes to say what it can do."""
 
-import subprocess
-import sys
 from collections.abc import Iterator
-from functools import partial
 
-from benchmarks.timing import Options, Row, ratio, timer
+from benchmarks.timing import IMPORT_TORCH, Options, Row, python, ratio
 
 
 def help_page(options: Options) -> Iterator[Row]:
-    ours, floor = (
-        timer(partial(subprocess.run, [sys.executable, *words], check=True, capture_output=True))
-        for words in (["-m", "shiftproof", "--help"], ["-c", "import torch"])
-    )
-    found = ratio(ours, floor, options.seconds / 2)
+    found = ratio(python("-m", "shiftproof", "--help"), IMPORT_TORCH, options.seconds / 2)
     yield Row("`shiftproof --help`", "`import torch`", "≤ 0.2× the time", found)

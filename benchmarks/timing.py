@@ -41,6 +41,15 @@ def timer(work: Callable[[], object], wait: Callable[[], None] = lambda: None) -
     return timed
 
 
+def python(*words: object) -> Timer:
+    """A new interpreter with these arguments, from start to exit."""
+    command = [sys.executable, *map(str, words)]
+    return timer(lambda: subprocess.run(command, check=True, capture_output=True))
+
+
+IMPORT_TORCH = python("-c", "import torch")
+
+
 def watched(words: list) -> tuple[float, list[int]]:
     """A command's seconds, and its memory as time goes by, which is read from Linux's /proc."""
     command, memory = [sys.executable, "-m", "shiftproof", *map(str, words), "--quiet"], []

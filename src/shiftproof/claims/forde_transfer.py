@@ -30,7 +30,7 @@ from shiftproof.methods.forde import FoRDELoss
 from shiftproof.models.abstention import anomaly_scores
 from shiftproof.models.architectures import Architecture
 from shiftproof.models.classifier import pool
-from shiftproof.models.heads import as_backbone
+from shiftproof.models.heads import remove_classifier
 from shiftproof.models.preprocessing import Normalise
 from shiftproof.training.checkpoints import Checkpoint
 from shiftproof.training.hardware import Hardware
@@ -126,7 +126,8 @@ class Transfer:
         published = architecture.published_preprocessing()
         geometry = published.geometry
         with global_seed(0):
-            trunk, _ = as_backbone(architecture.build(geometry, 2, pretrained=True), geometry)
+            trunk = architecture.build(geometry, 2, pretrained=True)
+            remove_classifier(trunk, geometry)
         enlarge = nn.Upsample(geometry.shape[1:], mode="bilinear")
         network = nn.Sequential(enlarge, Normalise(published), trunk).eval().to(hardware.device)
         pixels = geometry.height * geometry.width

@@ -89,12 +89,6 @@ def anchor_parts(scale):
             "Masked beats unmasked, C-bar": higher("C-bar", masked, unmasked),
             "Masked has a lower ECE than plain, corrupted": lower("Corrupted ECE", masked, plain),
             "Masked has a lower ECE than plain, C-bar": lower("C-bar ECE", masked, plain),
-            "A uniform target beats the label, corrupted": higher(
-                "Corrupted", f"{masked}:target=uniform", masked
-            ),
-            "A uniform target beats plain, corrupted": higher(
-                "Corrupted", f"{masked}:target=uniform", plain
-            ),
         },
         "anchor-references": {
             "With masking, all references beat 100": higher(

@@ -25,7 +25,6 @@ from shiftproof.fitting.options import TrainingOptions
 
 _PLAIN, _UNMASKED, _MASKED = "erm", "anchor:mask=0", "anchor"
 _FORMS = (_PLAIN, _UNMASKED, "anchor:mask=0.25")  # The authors' rate on CIFAR.
-_UNIFORM = f"{_FORMS[-1]}:target=uniform"
 _TORCHVISION = "trivialaugment+mixup+cutmix+smooth+ema"
 _ON_IMAGENET = (_TORCHVISION, f"anchor:draw=batch+{_TORCHVISION}")
 _FEW, _FEW_UNMASKED = (f"{each}:references=100:store=real" for each in (_MASKED, _UNMASKED))
@@ -90,9 +89,6 @@ def _corruptions(
             versus("Masked beats unmasked, C-bar", at, masked, unmasked, other),
             versus("Masked has a lower ECE than plain, corrupted", at, masked, plain, ece, LOWER),
             versus("Masked has a lower ECE than plain, C-bar", at, masked, plain, other_ece, LOWER),
-            # The default `target` becomes uniform only if the first of these holds.
-            versus("A uniform target beats the label, corrupted", at, _UNIFORM, masked, common),
-            versus("A uniform target beats plain, corrupted", at, _UNIFORM, plain, common),
         ]
 
     measures = [common, other, CLEAN, ece, other_ece]
@@ -322,7 +318,7 @@ CLAIMS = (
         name="anchor-corruptions",
         statement="Anchoring with masking beats it without, and that beats plain training, in "
         "accuracy and calibration, on the common and the C-bar corruptions.",
-        small=_corruptions([_HEADLINE], (*_FORMS, _UNIFORM), THOUSAND, "11 h"),
+        small=_corruptions([_HEADLINE], _FORMS, THOUSAND, "2 h with bfloat16"),
         gpu=_corruptions([_TEN], _FORMS, ON_A_GPU, on_a_gpu("an hour or two")),
         paper=_corruptions(
             [_TEN, _HUNDRED, *(_cifar(data, "cifar-wrn-40-2") for data in ("cifar10", "cifar100"))],
@@ -366,7 +362,7 @@ CLAIMS = (
         name="anchor-masking",
         statement="Masking costs little anomaly rejection, its three forms agree, and the true "
         "target is the one to use.",
-        small=_masking(_HEADLINE, _FORMS[-1], (), THOUSAND, _AFTER),
+        small=_masking(_HEADLINE, _FORMS[-1], (), THOUSAND, "55 min, after anchor-corruptions"),
         paper=_masking(_TEN, _MASKED, (_SAMPLE, _PENALTY), WHOLE, on_a_gpu("half a day")),
     ),
     Claim(

@@ -7,10 +7,10 @@ from shiftproof.claims.checks import Cell, Check, versus
 from shiftproof.claims.claim import Claim
 from shiftproof.claims.findings import LOWER, WITHIN_A_POINT, Expectation
 from shiftproof.claims.measures.anchored import (
+    CLEAN_WITH_REAL,
     MISMATCHED,
     amp_auroc,
-    clean_with,
-    corrupted_with,
+    corrupted_with_real,
     protocol,
     spread_auroc,
 )
@@ -98,7 +98,7 @@ def _corruptions(
 def _references(
     studies: Sequence[StudyConfig], methods: Sequence[str], suite: Corrupted, time: str
 ) -> Studies:
-    score, clean = suite.accuracy(), clean_with("real")
+    score, clean = suite.accuracy(), CLEAN_WITH_REAL
 
     def checks(at: str) -> list[Check]:
         mismatched, matched = (Cell(at, _UNMASKED, each.title) for each in (MISMATCHED, clean))
@@ -173,8 +173,8 @@ def _uncertainty(study: StudyConfig, time: str) -> Studies:
 
 def _synthetic(study: StudyConfig, suite: Corrupted, time: str) -> Studies:
     real = (
-        clean_with("real"),
-        corrupted_with("real", suite),
+        CLEAN_WITH_REAL,
+        corrupted_with_real(suite),
         spread_auroc("AUROC, real", "cifar100", "real"),
     )
     synthetic = (  # The models are saved so, and other claims have these figures.

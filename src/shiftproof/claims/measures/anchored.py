@@ -30,13 +30,9 @@ def protocol(title: str, predict: Literal["mean", "nearest"]) -> Measure:
     return _accuracy(title, f"predict-{predict}", logits)
 
 
-def clean_with(store: Store) -> Measure:
-    return _accuracy(f"Clean, {store}", f"clean-{store}", AnchoredNetwork.__call__, store)
-
-
-def corrupted_with(store: Store, suite: Corrupted) -> Measure:
+def corrupted_with_real(suite: Corrupted) -> Measure:
     return suite.accuracy(
-        f"Corrupted, {store}", (store, lambda study, run: _model(study, run, store))
+        "Corrupted, real", ("real", lambda study, run: _model(study, run, "real"))
     )
 
 
@@ -114,4 +110,5 @@ def _network(model: Classifier) -> AnchoredNetwork:
     return network
 
 
+CLEAN_WITH_REAL = _accuracy("Clean, real", "clean-real", AnchoredNetwork.__call__, "real")
 MISMATCHED = _accuracy("Mismatched reference", "mismatched", _mismatched, "real")
